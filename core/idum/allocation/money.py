@@ -1,0 +1,22 @@
+"""Money is an exact decimal outside, and a whole number of millionths inside."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from typing import Annotated
+
+from pydantic import Field
+
+UNIT = 10**6
+Money = Annotated[Decimal, Field(ge=0, le=10**12, allow_inf_nan=False)]
+
+
+def cost_units(cost: Decimal) -> int:
+    """Rounded up, and a budget down, so that rounding never overspends."""
+    return int(cost.quantize(Decimal(1) / UNIT, ROUND_CEILING) * UNIT)
+
+
+def budget_units(budget: Decimal) -> int:
+    return int(budget.quantize(Decimal(1) / UNIT, ROUND_FLOOR) * UNIT)
+
+
+def as_money(units: int) -> Decimal:
+    return Decimal(units) / UNIT

@@ -1,0 +1,81 @@
+"""The linear relaxation, solved by putting a price on money.
+
+At a given price each user takes the offer with the best gain net of its priced cost, and the best
+users take the places. That plan's net value is a line in the price, and the relaxation's optimum
+is the lowest point of the lines' upper envelope. The search keeps one plan that overspends and one
+that does not, and tries the price at which their lines cross (Eisner and Severance, 1976). It ends
+after about log(users) passes, each linear in the users.
+
+At the final price both plans are optimal, and so is every plan on the way from one to the other.
+Walking that way until the money runs out loses at most the gain of the one step left untaken.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from idum.allocation.knapsack import Choice, Knapsack
+
+TOLERANCE = 1e-13
+
+
+@dataclass(frozen=True)
+class Plan:
+    choice: Choice
+    gain: float
+    cost: int
+    price: float
+    """Of one unit of money."""
+    place_price: float
+    """Of one place: the best net gain that was turned away."""
+
+    def bound(self, budget: int) -> float:
+        """No allocation within the budget gains more."""
+        return self.gain + self.price * (budget - self.cost)
+
+
+def relax(problem: Knapsack) -> tuple[Choice, Plan]:
+    """A choice within the budget, and the plan at the price that bounds it."""
+    over = _plan_at(problem, 0.0)
+    if over.cost <= problem.budget:
+        return over.choice, over
+    # At twice the best rate of return, only free offers are taken.
+    under = _plan_at(problem, 2 * float((problem.gains / problem.costs.clip(1)).max()))
+    while True:
+        price = max(0.0, (over.gain - under.gain) / (over.cost - under.cost))
+        plan = _plan_at(problem, price)
+        progress = plan.gain - under.gain - price * (plan.cost - under.cost)
+        if progress <= TOLERANCE * over.gain or not under.cost < plan.cost < over.cost:
+            return _walk(problem, under.choice, over.choice), plan
+        over, under = (plan, under) if plan.cost > problem.budget else (over, plan)
+
+
+def _plan_at(problem: Knapsack, price: float) -> Plan:
+    choice, best = np.zeros(problem.users, np.intp), np.zeros(problem.users)
+    for offer in range(1, len(problem.gains)):
+        net = problem.gains[offer] - price * problem.costs[offer]
+        choice = np.where(net > best, offer, choice)
+        np.maximum(best, net, out=best)
+    place_price = 0.0
+    if np.count_nonzero(choice) > problem.places:
+        place_price = float(np.partition(best, -problem.places - 1)[-problem.places - 1])
+        placed = best > place_price
+        placed[np.flatnonzero(best == place_price)[: problem.places - placed.sum()]] = True
+        choice *= placed
+    gain, cost = float(problem.gain(choice).sum()), int(problem.cost(choice).sum())
+    return Plan(choice, gain, cost, price, place_price)
+
+
+def _walk(problem: Knapsack, start: Choice, end: Choice) -> Choice:
+    """A step changes one user's offer, or seats one user and unseats at most one."""
+    differ = start != end
+    leaving = np.flatnonzero(differ & (end == 0))[::-1]
+    joining = np.flatnonzero(differ & (start == 0))
+    changing = np.flatnonzero(differ & (start > 0) & (end > 0))
+    step = np.zeros(problem.users, np.intp)
+    for users, first in ((changing, 1), (leaving, 1 + len(changing)), (joining, 1 + len(changing))):
+        step[users] = first + np.arange(len(users))
+    spent = np.zeros(step.max() + 1, np.int64)
+    np.add.at(spent, step[differ], (problem.cost(end) - problem.cost(start))[differ])
+    too_much = np.cumsum(spent) > problem.budget - problem.cost(start).sum()
+    return np.where(step < np.argmax(too_much), end, start)

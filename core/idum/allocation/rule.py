@@ -1,0 +1,53 @@
+"""The rule of an allocation, checked in one place for Python, the command line and HTTP."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from idum.allocation.money import Money
+from idum.errors import IdumError, listed, quoted
+from idum.tables import find_column
+
+
+class Offer(BaseModel):
+    """An arm with a cost."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cost: Money
+    charged: Literal["on_issue", "on_conversion"] = "on_issue"
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    offers: dict[str, Offer] | None = Field(None, min_length=1)
+    budget: Money | None = None
+    top_k: int | None = Field(None, ge=0, le=10**12, strict=True)
+    value: float | None = Field(
+        None, gt=0, le=1e12, strict=True, description="Money earned for each unit of outcome."
+    )
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.budget is None and self.top_k is None:
+            raise ValueError("Give a budget, top_k, or both")
+        if self.offers is None and (self.budget is not None or self.value is not None):
+            raise ValueError("A budget or a value needs offers, each with its cost")
+        return self
+
+    def offers_for(self, arms: Sequence[str]) -> dict[str, Offer]:
+        """The offers under the model's names for them, cheapest first. No offers is every arm, free."""
+        if self.offers is None:
+            return {arm: Offer(cost=Decimal(0)) for arm in sorted(arms)}
+        joined = {}
+        for name, offer in self.offers.items():
+            arm = find_column(name, arms)
+            if arm is None:
+                raise IdumError(f"The model has no arm {quoted(name)}. Its arms are {listed(arms)}.")
+            if arm in joined:
+                raise IdumError(f"The arm {quoted(arm)} is offered twice.")
+            joined[arm] = offer
+        return dict(sorted(joined.items(), key=lambda item: (item[1].cost, item[0])))

@@ -1,0 +1,97 @@
+"""Solve the knapsack: price it, spend what is left over, then settle the closest calls exactly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idum.allocation.exact import improve
+from idum.allocation.knapsack import Choice, Knapsack
+from idum.allocation.pricing import Plan, relax
+from idum.errors import IdumError
+
+EXACT_USERS = 50
+NOBODY = -1
+
+
+@dataclass(frozen=True)
+class Solution:
+    offer: NDArray[np.intp]
+    """For each user, the column of their offer, or NOBODY."""
+    upper_bound: float
+    """The optimum of the linear relaxation."""
+
+
+def solve(
+    gains: NDArray[np.float64],
+    costs: NDArray[np.int64],
+    budget: int | None = None,
+    top_k: int | None = None,
+) -> Solution:
+    """Give each user at most one offer, and none whose gain is not above zero.
+
+    `gains` is [users, offers], and `costs` broadcasts to it. The total is within one user's gain
+    of `upper_bound`, and is the optimum for up to 50 users. Ties go to the earlier user.
+    """
+    users, offers = gains.shape
+    most = int(costs.max(initial=0)) * users
+    if most >= 2**63:
+        raise IdumError("The costs of all users add up to over 9e12. Use a larger unit of money.")
+    if users == 0:
+        return Solution(np.empty(0, np.intp), 0.0)
+    problem = Knapsack(
+        np.zeros((1 + offers, users)),
+        np.zeros((1 + offers, users), np.int64),
+        most if budget is None else min(budget, most),
+        users if top_k is None else min(top_k, users),
+    )
+    problem.gains[1:] = np.where(gains > 0, gains, -np.inf).T
+    problem.costs[1:] = np.broadcast_to(costs, gains.shape).T
+
+    choice, plan = relax(problem)
+    if plan.cost > problem.budget or plan.price > 0:
+        choice = _top_up(problem, _settle(problem, _top_up(problem, choice), plan))
+    return Solution(choice - 1, max(plan.bound(problem.budget), float(problem.gain(choice).sum())))
+
+
+def _top_up(problem: Knapsack, choice: Choice) -> Choice:
+    """Take the best-paying improvements that still fit, until none does."""
+    while True:
+        more_gain, more_cost = problem.gains - problem.gain(choice), problem.costs - problem.cost(choice)
+        left = problem.budget - problem.cost(choice).sum()
+        places = problem.places - np.count_nonzero(choice)
+        fits = (more_gain > 0) & (more_cost <= left) & ((choice > 0) | (places > 0))
+        users = np.flatnonzero(fits.any(0))
+        if not len(users):
+            return choice
+        rate = np.where(fits[:, users], more_gain[:, users] / more_cost[:, users].clip(1), 0)
+        order = np.argsort(-rate.max(0), kind="stable")
+        users, offers = users[order], rate.argmax(0)[order]
+        taken = (more_cost[offers, users].clip(0).cumsum() <= left) & (
+            (choice[users] == 0).cumsum() <= places
+        )
+        choice = choice.copy()
+        choice[users[taken]] = offers[taken]
+
+
+def _settle(problem: Knapsack, choice: Choice, plan: Plan) -> Choice:
+    """Solve exactly for the users who lose least, at the plan's prices, by another choice."""
+    net = problem.gains - plan.price * problem.costs
+    net[1:] -= plan.place_price
+    held = np.take_along_axis(net, choice[None], 0)[0]
+    np.put_along_axis(net, choice[None], -np.inf, 0)
+    loss = held - net.max(0)
+    cut = np.partition(loss, min(EXACT_USERS, problem.users) - 1)[:EXACT_USERS].max()
+    close = np.flatnonzero(loss <= cut)
+    core = close[np.argsort(loss[close], kind="stable")[:EXACT_USERS]][::-1]
+
+    others = choice.copy()
+    others[core] = 0
+    rest = Knapsack(
+        problem.gains[:, core],
+        problem.costs[:, core],
+        problem.budget - int(problem.cost(others).sum()),
+        problem.places - int(np.count_nonzero(others)),
+    )
+    others[core] = improve(rest, choice[core], plan.price, plan.place_price)
+    return others

@@ -1,0 +1,139 @@
+"""A table from a file or a frame. Text stays text here; the feature schema says what it means."""
+
+import csv
+import os
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import fastexcel
+import polars as pl
+
+from idum.errors import IdumError, listed, near_spelling, quoted
+from idum.tables import delimited
+from idum.values import folded
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, "pd.DataFrame"]
+BATCH_ROWS = 50_000
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column called `name`, or else the only one that differs in case or spacing alone."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    alike = [column for column in columns if folded(column) == folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+class Table:
+    """CSV (also gzipped), Parquet, `.xlsx`, or a polars or pandas frame."""
+
+    def __init__(self, source: Source, encoding: str | None = None, id: str | None = None) -> None:
+        self.blank_rows = 0
+        """Rows with no value at all that were passed over, in a CSV or `.xlsx` file."""
+        self._typed_by_hand = False
+        if isinstance(source, str | os.PathLike):
+            self.name = quoted(Path(source).name)
+            with self._explained():
+                self._frame = self._scan(Path(source), encoding or "utf-8-sig", id)
+                self.columns = self._frame.collect_schema().names()
+        else:
+            self.name = "The table"
+            self._frame = (source if isinstance(source, pl.DataFrame) else _from_pandas(source)).lazy()
+            self.columns = self._frame.collect_schema().names()
+
+    def column(self, name: str) -> str:
+        """The table's own spelling of a column that must be there."""
+        found = find_column(name, self.columns)
+        if found is None:
+            near = near_spelling(name, self.columns)
+            hint = f"Did you mean {quoted(near)}?" if near else f"It has {listed(self.columns)}."
+            raise IdumError(f"{self.name} has no column {quoted(name)}. {hint}")
+        return found
+
+    def read(self) -> pl.DataFrame:
+        return pl.concat(batch for _, batch in self.batches())
+
+    def batches(self, rows: int = BATCH_ROWS) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Each batch with the number of its first row. A table with no rows is an error."""
+        first_row, self.blank_rows = 1, 0
+        with self._explained():
+            for batch in self._frame.collect_batches(chunk_size=rows):
+                if self._typed_by_hand:
+                    batch = self._without_blank_rows(batch)
+                if len(batch):
+                    yield first_row, batch
+                    first_row += len(batch)
+        if first_row == 1:
+            raise IdumError(f"{self.name} has no rows.")
+
+    def _without_blank_rows(self, batch: pl.DataFrame) -> pl.DataFrame:
+        blank = pl.all().str.strip_chars().fill_null("") == ""
+        if not batch.select(pl.first()).select(blank).to_series().any():
+            return batch
+        kept = batch.filter(~pl.all_horizontal(blank))
+        self.blank_rows += len(batch) - len(kept)
+        return kept
+
+    def _scan(self, path: Path, encoding: str, id: str | None) -> pl.LazyFrame:
+        path.open("rb").close()
+        suffix = path.suffix.lower()
+        if suffix in (".parquet", ".pq"):
+            return pl.scan_parquet(path, glob=False)
+        self._typed_by_hand = True
+        header, frame = _sheet(path) if suffix == ".xlsx" else delimited.scan(path, encoding, id)
+        names = [name.strip() for name in header]
+        repeated = [name for name, count in Counter(filter(None, names)).items() if count > 1]
+        if repeated:
+            raise IdumError(f"its header has {listed(repeated)} more than once")
+        # A column with no name (a saved index, a trailing separator) cannot be asked for.
+        return frame.select(pl.nth(i).alias(name) for i, name in enumerate(names) if name)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (UnicodeError, LookupError, pl.exceptions.PolarsError) as error:
+            cause = str(error).splitlines()[0].rstrip(".")
+            if "utf" in cause.lower() or not isinstance(error, pl.exceptions.PolarsError):
+                cause += ". Save it as UTF-8, or name its encoding with --encoding"
+            raise IdumError(f"{self.name} cannot be read: {cause}.") from None
+        except (IdumError, OSError, EOFError, csv.Error, zlib.error, fastexcel.FastExcelError) as error:
+            cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+            raise IdumError(f"{self.name} cannot be read: {cause}.") from None
+
+
+def _sheet(path: Path) -> tuple[list[str], pl.LazyFrame]:
+    book = fastexcel.read_excel(path)
+    sheets = {
+        name: book.load_sheet(name, header_row=None, dtypes="string").to_polars()
+        for name in book.sheet_names
+    }
+    filled = [name for name, cells in sheets.items() if len(cells)]
+    if len(filled) != 1:
+        raise IdumError(f"it should have one sheet with data, and has {listed(filled)}")
+    cells = sheets[filled[0]]
+    top = delimited.header_row(cells.head(50).rows())
+    return [name or "" for name in cells.row(top)], cells.slice(top + 1).lazy()
+
+
+def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
+    """Column by column, since polars' own conversion needs pyarrow for text."""
+    if not hasattr(frame, "iloc"):
+        raise IdumError(f"Expected a path, or a polars or pandas frame; got {type(frame).__name__}.")
+    if frame.columns.has_duplicates:
+        raise IdumError(f"The table has {listed(frame.columns[frame.columns.duplicated()])} twice.")
+    columns = []
+    for name, cells in frame.items():
+        values = cells.to_numpy()
+        if values.dtype == object:
+            values = cells.astype(object).where(cells.notna(), None).tolist()
+        columns.append(pl.Series(str(name), values, strict=False))
+    return pl.DataFrame(columns)

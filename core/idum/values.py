@@ -1,0 +1,143 @@
+"""What one value means. The rules are the same in a file, in the feature store and in a request."""
+
+import math
+import re
+import unicodedata
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from idum.errors import IdumError, quoted
+
+LARGEST = float(np.finfo(np.float32).max)
+LONGEST_ID = 256
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"})
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+_CURRENCY = re.compile(r"^([-+]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹]$")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def folded(text: str) -> str:
+    """The form in which two spellings of one name or label are compared."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def number(value: object) -> float:
+    """A value of a numeric feature: NaN if missing, 1 or 0 for yes or no, days for a date."""
+    if value is None:
+        return math.nan
+    if isinstance(value, str | date):
+        result = _spelled(str(value))
+        if math.isnan(result):
+            return result
+    elif isinstance(value, Real | Decimal):
+        result = float(value) if abs(value) <= LARGEST else math.inf  # type: ignore[operator]
+    else:
+        raise IdumError(f"{quoted(value)} is not a number")
+    if not abs(result) <= LARGEST:
+        raise IdumError(f"{quoted(value)} is not a finite number below 3.4e38")
+    return result
+
+
+def _spelled(text: str) -> float:
+    plain = folded(text).replace("\N{MINUS SIGN}", "-")
+    if plain in MISSING:
+        return math.nan
+    if plain in TRUTH:
+        return TRUTH[plain]
+    plain = _CURRENCY.sub(r"\1", plain)
+    if _THOUSANDS.fullmatch(plain):
+        plain = re.sub("[,' ]", "", plain)
+    try:
+        if _ISO_DATE.match(plain):
+            moment = datetime.fromisoformat(plain.upper())
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+        if "_" not in plain:  # Python would read the label "1_2" as twelve.
+            return float(plain)
+    except ValueError:
+        pass
+    raise IdumError(f"{quoted(text)} is not a number")
+
+
+def label(value: object) -> str | None:
+    """A category, arm or environment as text; None if missing. The number 7.0 is "7"."""
+    if isinstance(value, str):
+        return value.strip() or None
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise IdumError(f"{quoted(value)} is not a finite number")
+        return str(int(value)) if value.is_integer() else repr(value)
+    if isinstance(value, int | Decimal | date):
+        return str(value)
+    raise IdumError(f"{quoted(value)} is neither text nor a number")
+
+
+def user_id(value: object) -> str:
+    """An id, kept exactly as it was written. An integer is taken as its digits."""
+    text = str(value) if type(value) is int else value
+    if not isinstance(text, str) or not text.strip() or len(text) > LONGEST_ID or "\0" in text:
+        raise IdumError(f"an id is an integer, or text of 1 to {LONGEST_ID} characters with no NUL")
+    return text
+
+
+def numbers(column: pl.Series, first_row: int = 1) -> NDArray[np.float64]:
+    """`number` for a whole column. Only values that are not plain numbers are read one by one."""
+    column = _scalars(column)
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        column = column.cast(pl.String)
+    result = column.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    odd = np.flatnonzero(~(np.abs(result) <= LARGEST) & column.is_not_null().to_numpy())
+    read: dict[object, float] = {}
+    for row, value in zip(odd.tolist(), column.gather(odd), strict=True):
+        if value not in read:
+            try:
+                read[value] = number(value)
+            except IdumError as error:
+                raise at_row(column.name, first_row + row, error) from None
+        result[row] = read[value]
+    return result
+
+
+def labels(column: pl.Series) -> pl.Series:
+    """`label` for a whole column."""
+    column = _scalars(column)
+    if column.dtype.is_float() or column.dtype == pl.Boolean:
+        distinct = column.drop_nulls().unique()
+        spelled = [label(value) for value in distinct]
+        return column.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
+    return column.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def user_ids(column: pl.Series, first_row: int = 1) -> pl.Series:
+    """`user_id` for a whole column."""
+    ids = labels(column) if column.dtype.is_float() else _scalars(column).cast(pl.String)
+    for row, value in enumerate(ids.to_list(), first_row):
+        try:
+            user_id(value)
+        except IdumError as error:
+            raise at_row(column.name, row, error) from None
+    return ids
+
+
+def at_row(column: str, row: int, problem: object) -> IdumError:
+    return IdumError(f"Column {quoted(column)}, row {row:,}: {problem}.")
+
+
+def _scalars(column: pl.Series) -> pl.Series:
+    """In a typed table NaN is how a gap is written, so it becomes one."""
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise IdumError(
+            f"Column {quoted(column.name)} holds {column.dtype} values. "
+            "Turn them into numbers or text, or leave the column out."
+        )
+    return column.fill_nan(None) if column.dtype.is_float() else column
