@@ -18,4 +18,6 @@ __all__ = ["Allocation", "IdumError", "Model", "Offer", "load"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'idum' has no attribute {name!r}")
-    return getattr(import_module("idum.model"), name)
+    return getattr(
+        import_module("idum.model" if name in ("Model", "load") else "idum.allocation"), name
+    )

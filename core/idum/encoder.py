@@ -87,7 +87,9 @@ class Encoder:
                     "spells it. Use the model's spelling."
                 )
         if needed:
-            raise IdumError(f"The model needs the {noun}{'s' * (len(needed) > 1)} {listed(needed)}.")
+            raise IdumError(
+                f"The model needs the {noun}{'s' * (len(needed) > 1)} {listed(needed)}."
+            )
         return found
 
 
@@ -98,17 +100,19 @@ def _number(value: object) -> float:
 def _coder(feature: Feature) -> Callable[[object], float]:
     """The exact text, else the only category that it spells in another way, else "other"."""
     exact = {label: float(code) for code, label in enumerate(feature.categories)}
-    spellings = Counter(map(_loosely, exact))
-    loose = {_loosely(text): code for text, code in exact.items() if spellings[_loosely(text)] == 1}
+    spellings = Counter(map(values.loosely, exact))
+    loose = {
+        values.loosely(text): code
+        for text, code in exact.items()
+        if spellings[values.loosely(text)] == 1
+    }
 
     def code(value: object) -> float:
         label = values.label(value)
         if label is None:
             return math.nan
-        return exact[label] if label in exact else loose.get(_loosely(label), float(len(exact)))
+        return (
+            exact[label] if label in exact else loose.get(values.loosely(label), float(len(exact)))
+        )
 
     return code
-
-
-def _loosely(label: str) -> str:
-    return values.folded(label).removesuffix(".0")

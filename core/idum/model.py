@@ -1,26 +1,22 @@
 """A trained model, ready to score and assign tables of users."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
 from idum import values
-from idum.allocation import Allocation, Offer, Rule, allocate
-from idum.allocation.assignment import check_distinct
+from idum.allocation import Allocation, Rule, allocate
+from idum.allocation.rule import Amount, Prices
 from idum.bundle import Bundle
-from idum.errors import IdumError, explained, quoted
+from idum.errors import IdumError, quoted
 from idum.scorer import Scorer, Scores
 from idum.settings import Device, settings
 from idum.store import Store
 from idum.tables import Source, Table
-
-Amount = Decimal | float | str
 
 
 def load(
@@ -45,46 +41,53 @@ class Model:
         """One row for each user, in order: the id, `baseline`, `uplift_<arm>`, `ood`."""
         return pl.concat(self.score_batches(users, id=id))
 
-    def score_batches(self, users: Source | Table, *, id: str | None = None) -> Iterator[pl.DataFrame]:
+    def score_batches(
+        self, users: Source | Table, *, id: str | None = None
+    ) -> Iterator[pl.DataFrame]:
         """`score`, a batch at a time, for a file that is larger than memory."""
         for ids, scores in self._scored(users, id):
-            uplifts = {f"uplift_{arm}": scores.uplift[:, i] for i, arm in enumerate(self.manifest.arms)}
-            yield _beside(ids, pl.DataFrame({"baseline": scores.baseline, **uplifts, "ood": scores.ood}))
+            uplifts = {
+                f"uplift_{arm}": scores.uplift[:, i] for i, arm in enumerate(self.manifest.arms)
+            }
+            yield _beside(
+                ids, pl.DataFrame({"baseline": scores.baseline, **uplifts, "ood": scores.ood})
+            )
 
     def assign(
         self,
         users: Source | Table,
         *,
-        offers: Mapping[str, Amount | Offer | Mapping[str, Amount]] | None = None,
+        offers: Prices | None = None,
         budget: Amount | None = None,
         top_k: int | None = None,
         value: float | None = None,
         id: str | None = None,
     ) -> Allocation:
         """Hand out offers (an arm's name and its cost) under a budget, to the top k, or both."""
-        priced = offers and {
-            str(arm): cost if isinstance(cost, Offer | Mapping) else {"cost": cost}
-            for arm, cost in offers.items()
-        }
-        try:
-            rule = Rule.model_validate({"offers": priced, "budget": budget, "top_k": top_k, "value": value})
-        except ValidationError as error:
-            raise IdumError(explained(error)) from None
+        rule = Rule.of(offers, budget, top_k, value)
         rule.offers_for(self.manifest.arms)  # A misspelt arm is refused before any scoring.
 
         id_batches, batches = zip(*self._scored(users, id), strict=True)
-        scores = Scores(*map(np.concatenate, zip(*(vars(b).values() for b in batches), strict=True)))
+        scores = Scores(
+            *map(np.concatenate, zip(*(vars(b).values() for b in batches), strict=True))
+        )
         ids = None if id is None else pl.concat(id_batches)
         keys = list(map(str, range(len(scores.ood)))) if ids is None else ids.to_list()
-        check_distinct(keys)
+        values.check_distinct(keys)
         allocation = allocate(self.manifest, scores, keys, rule)
         return replace(allocation, assignments=_beside(ids, allocation.assignments))
 
-    def _scored(self, users: Source | Table, id: str | None) -> Iterator[tuple[pl.Series | None, Scores]]:
-        table = users if isinstance(users, Table) else Table(users, id=id)
+    def _scored(
+        self, users: Source | Table, id: str | None
+    ) -> Iterator[tuple[pl.Series | None, Scores]]:
+        table = Table.of(users, id)
         column = None if id is None else table.column(id)
         for first_row, batch in table.batches():
-            ids = None if column is None else values.user_ids(batch[column], first_row).rename(id or "")
+            ids = (
+                None
+                if column is None
+                else values.user_ids(batch[column], first_row).rename(id or "")
+            )
             yield ids, self.scorer(self.scorer.encoder.frame(batch, first_row))
 
 

@@ -24,7 +24,7 @@ class Store:
 
     def current(self) -> str | None:
         """The last version promoted. Until one is, the oldest: a copied bundle just works."""
-        return (self._promoted() or [None])[-1]
+        return next(reversed(self._promoted()), None)
 
     def open(self, version: str | None = None) -> Bundle:
         """A version, or the current one. The store may also be a single bundle's folder."""
@@ -37,8 +37,23 @@ class Store:
                 "Make one with `idum train`, or name another folder with --store."
             )
         if version not in self.versions():
-            raise IdumError(f"There is no version {quoted(version)}. The store has {listed(self.versions())}.")
+            raise IdumError(
+                f"There is no version {quoted(version)}. The store has {listed(self.versions())}."
+            )
         return read_bundle(self.root / version)
+
+    def check_writable(self) -> None:
+        """Refuse, before any work is done, a folder that cannot take a bundle."""
+        existing = next(
+            path for path in (self.root, *self.root.absolute().parents) if path.exists()
+        )
+        if (
+            not (existing.is_dir() and os.access(existing, os.W_OK))
+            or (self.root / MANIFEST).exists()
+        ):
+            raise IdumError(
+                f"A model cannot be added to {quoted(self.root)}. Name another folder with --store."
+            )
 
     def publish(self, manifest: Manifest, files: Mapping[str, bytes]) -> Bundle:
         """Add a bundle, whole or not at all. The first in a store becomes current."""
@@ -46,7 +61,10 @@ class Store:
         with TemporaryDirectory(dir=self.root, prefix=".draft-") as scratch:
             draft = Path(scratch, manifest.version)
             draft.mkdir()
-            for name, content in {**files, MANIFEST: manifest.model_dump_json(indent=1).encode()}.items():
+            for name, content in {
+                **files,
+                MANIFEST: manifest.model_dump_json(indent=1).encode(),
+            }.items():
                 _write_durably(draft / name, content)
             with self._lock():
                 promoted = self._promoted() or [manifest.version]

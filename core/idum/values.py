@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Real
@@ -26,6 +27,11 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 def folded(text: str) -> str:
     """The form in which two spellings of one name or label are compared."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def loosely(label: str) -> str:
+    """`folded`, for a label that may be a whole number written with a decimal point."""
+    return folded(label).removesuffix(".0")
 
 
 def number(value: object) -> float:
@@ -127,6 +133,13 @@ def user_ids(column: pl.Series, first_row: int = 1) -> pl.Series:
         except IdumError as error:
             raise at_row(column.name, row, error) from None
     return ids
+
+
+def check_distinct(ids: Sequence[str] | pl.Series) -> None:
+    column = pl.Series(ids, dtype=pl.String)
+    if column.n_unique() < len(column):
+        repeated = column.filter(column.is_duplicated())[0]
+        raise IdumError(f"The id {quoted(repeated)} appears twice. List each user once.")
 
 
 def at_row(column: str, row: int, problem: object) -> IdumError:

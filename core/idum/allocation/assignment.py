@@ -35,13 +35,6 @@ class Allocation:
         return {k: v for k, v in vars(self).items() if k != "assignments" and v is not None}
 
 
-def check_distinct(ids: Sequence[str]) -> None:
-    if len(set(ids)) < len(ids):
-        column = pl.Series(ids)
-        repeated = column.filter(column.is_duplicated())[0]
-        raise IdumError(f"The id {quoted(repeated)} appears twice. List each user once.")
-
-
 def allocate(manifest: Manifest, scores: Scores, ids: Sequence[str], rule: Rule) -> Allocation:
     """`ids` are distinct, and break ties: the answer does not depend on the users' order."""
     offers = rule.offers_for(manifest.arms)

@@ -31,7 +31,9 @@ def improve(problem: Knapsack, known: Choice, price: float, place_price: float) 
         served = (served[:, None] + takes_a_place).ravel()
         unspent = price * (problem.budget - cost) + place_price * (problem.places - served)
         hope = gain + unspent + still_to_come[user]
-        kept = np.flatnonzero((cost <= problem.budget) & (served <= problem.places) & (hope > to_beat))
+        kept = np.flatnonzero(
+            (cost <= problem.budget) & (served <= problem.places) & (hope > to_beat)
+        )
         if not len(kept):
             return known
         kept = kept[_undominated(gain[kept], cost[kept], served[kept])]

@@ -1,13 +1,13 @@
 """The rule of an allocation, checked in one place for Python, the command line and HTTP."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from idum.allocation.money import Money
-from idum.errors import IdumError, listed, quoted
+from idum.errors import IdumError, explained, listed, quoted
 from idum.tables import find_column
 
 
@@ -18,6 +18,11 @@ class Offer(BaseModel):
 
     cost: Money
     charged: Literal["on_issue", "on_conversion"] = "on_issue"
+
+
+Amount = Decimal | float | str
+Prices = Mapping[str, Amount | Offer | Mapping[str, Amount]]
+"""Each arm's name, and its cost or its whole offer."""
 
 
 class Rule(BaseModel):
@@ -38,6 +43,28 @@ class Rule(BaseModel):
             raise ValueError("A budget or a value needs offers, each with its cost")
         return self
 
+    @classmethod
+    def of(
+        cls, offers: Prices | None, budget: Amount | None, top_k: int | None, value: float | None
+    ) -> Self:
+        priced = offers and {
+            str(arm): cost if isinstance(cost, Offer | Mapping) else {"cost": cost}
+            for arm, cost in offers.items()
+        }
+        try:
+            return cls.model_validate(
+                {"offers": priced, "budget": budget, "top_k": top_k, "value": value}
+            )
+        except ValidationError as error:
+            raise IdumError(explained(error)) from None
+
+    @classmethod
+    def optional(
+        cls, offers: Prices | None, budget: Amount | None, top_k: int | None, value: float | None
+    ) -> Self | None:
+        parts = (offers, budget, top_k, value)
+        return None if all(part is None for part in parts) else cls.of(*parts)
+
     def offers_for(self, arms: Sequence[str]) -> dict[str, Offer]:
         """The offers under the model's names for them, cheapest first. No offers is every arm, free."""
         if self.offers is None:
@@ -46,7 +73,9 @@ class Rule(BaseModel):
         for name, offer in self.offers.items():
             arm = find_column(name, arms)
             if arm is None:
-                raise IdumError(f"The model has no arm {quoted(name)}. Its arms are {listed(arms)}.")
+                raise IdumError(
+                    f"The model has no arm {quoted(name)}. Its arms are {listed(arms)}."
+                )
             if arm in joined:
                 raise IdumError(f"The arm {quoted(arm)} is offered twice.")
             joined[arm] = offer

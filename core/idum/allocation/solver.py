@@ -57,7 +57,10 @@ def solve(
 def _top_up(problem: Knapsack, choice: Choice) -> Choice:
     """Take the best-paying improvements that still fit, until none does."""
     while True:
-        more_gain, more_cost = problem.gains - problem.gain(choice), problem.costs - problem.cost(choice)
+        more_gain, more_cost = (
+            problem.gains - problem.gain(choice),
+            problem.costs - problem.cost(choice),
+        )
         left = problem.budget - problem.cost(choice).sum()
         places = problem.places - np.count_nonzero(choice)
         fits = (more_gain > 0) & (more_cost <= left) & ((choice > 0) | (places > 0))

@@ -46,8 +46,14 @@ class Table:
                 self.columns = self._frame.collect_schema().names()
         else:
             self.name = "The table"
-            self._frame = (source if isinstance(source, pl.DataFrame) else _from_pandas(source)).lazy()
+            self._frame = (
+                source if isinstance(source, pl.DataFrame) else _from_pandas(source)
+            ).lazy()
             self.columns = self._frame.collect_schema().names()
+
+    @classmethod
+    def of(cls, source: "Source | Table", id: str | None = None) -> "Table":
+        return source if isinstance(source, Table) else cls(source, id=id)
 
     def column(self, name: str) -> str:
         """The table's own spelling of a column that must be there."""
@@ -105,7 +111,14 @@ class Table:
             if "utf" in cause.lower() or not isinstance(error, pl.exceptions.PolarsError):
                 cause += ". Save it as UTF-8, or name its encoding with --encoding"
             raise IdumError(f"{self.name} cannot be read: {cause}.") from None
-        except (IdumError, OSError, EOFError, csv.Error, zlib.error, fastexcel.FastExcelError) as error:
+        except (
+            IdumError,
+            OSError,
+            EOFError,
+            csv.Error,
+            zlib.error,
+            fastexcel.FastExcelError,
+        ) as error:
             cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
             raise IdumError(f"{self.name} cannot be read: {cause}.") from None
 
@@ -127,7 +140,9 @@ def _sheet(path: Path) -> tuple[list[str], pl.LazyFrame]:
 def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
     """Column by column, since polars' own conversion needs pyarrow for text."""
     if not hasattr(frame, "iloc"):
-        raise IdumError(f"Expected a path, or a polars or pandas frame; got {type(frame).__name__}.")
+        raise IdumError(
+            f"Expected a path, or a polars or pandas frame; got {type(frame).__name__}."
+        )
     if frame.columns.has_duplicates:
         raise IdumError(f"The table has {listed(frame.columns[frame.columns.duplicated()])} twice.")
     columns = []

@@ -29,7 +29,7 @@ def write_table(batches: Iterable[pl.DataFrame], path: Path) -> int:
     check_destination(path)
     rows = 0
     with TemporaryDirectory(dir=path.parent, prefix=".idum-") as scratch:
-        parts = []
+        parts: list[Path] = []
         for batch in batches:
             parts.append(Path(scratch, f"{len(parts)}.arrow"))
             batch.write_ipc(parts[-1])

@@ -1,0 +1,1 @@
+"""The `idum` command: it parses, makes one call, and prints."""

@@ -1,0 +1,3 @@
+from idum_cli.main import main
+
+main()

@@ -1,0 +1,101 @@
+"""idum demo: the whole path on a simulated campaign, in a temporary folder."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from idum.errors import IdumError
+from idum_cli.output import print_table, progress, say
+
+if TYPE_CHECKING:
+    import httpx
+
+START_SECONDS = 60
+
+
+def demo() -> None:
+    """Simulate a campaign, train on it, serve the model, call both routes, and stop."""
+    with TemporaryDirectory(prefix="idum-demo-") as folder:
+        with progress() as step:
+            from idum_cli.figures import BRIEF, print_assessment
+            from idum_training import simulate, train
+
+            log = simulate("shop").log
+            model = train(
+                log,
+                treatment="coupon",
+                control="none",
+                outcome="bought",
+                id="user_id",
+                environment="week",
+                store=Path(folder, "models"),
+                progress=step,
+            )
+        say(f"Learnt from a simulated campaign of {len(log):,} users and two coupons, c5 and c10.")
+        say()
+        print_assessment(model.manifest.validation, "bought", BRIEF)
+
+        fresh = simulate("shop", 1_000, draw=1).log.drop("week", "coupon", "bought")
+        users = [{"id": row.pop("user_id"), "features": row} for row in fresh.to_dicts()]
+        rule = {"offers": {"c5": {"cost": 5}, "c10": {"cost": 10}}, "budget": 2000}
+        with _service(folder) as client:
+            scored = client.post("/uplift", json={"users": users[:1]}).raise_for_status().json()
+            assigned = (
+                client.post("/assign", json={"users": users, **rule}).raise_for_status().json()
+            )
+    say()
+    say(f"POST /uplift {json.dumps({'users': users[:1]})}")
+    say(f"-> {json.dumps(scored)}")
+    say()
+    say(f"POST /assign, for {len(users):,} new users: {json.dumps(rule)}")
+    say(
+        f"-> spend {assigned['spend']}, for {assigned['expected_uplift']:.1f} more buyers as predicted"
+    )
+    rows = [
+        [a["id"], a["offer"] or "-", f"{a['cost']:g}", a["reason"]]
+        for a in assigned["assignments"][:6]
+    ]
+    print_table(["User", "Offer", "Cost", "Reason"], rows)
+
+
+@contextmanager
+def _service(folder: str) -> Iterator["httpx.Client"]:
+    """`idum serve` on a free port, with none of the user's own settings, store or database."""
+    import httpx
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = {
+        name: value for name, value in os.environ.items() if not name.upper().startswith("IDUM_")
+    }
+    command, log = (
+        [sys.executable, "-m", "idum_cli", "serve", "--port", str(port)],
+        Path(folder, "service.log"),
+    )
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=output
+        ) as server,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client,
+    ):
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while server.poll() is None and time.monotonic() < deadline:
+                with suppress(httpx.TransportError):
+                    client.get("/readyz")
+                    break
+                time.sleep(0.1)
+            else:
+                raise IdumError(f"The service did not start. It said:\n{log.read_text()}")
+            yield client
+        finally:
+            server.terminate()

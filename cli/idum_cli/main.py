@@ -1,0 +1,65 @@
+"""Put the commands together. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from idum.errors import IdumError
+from idum_cli import demo, judging, scoring, serving, store, training
+
+TRAIN_EXTRA = frozenset({"httpx", "lightgbm", "onnx", "onnxscript", "optuna", "scipy", "torch"})
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    training.train,
+    scoring.score,
+    scoring.assign,
+    judging.evaluate,
+    judging.compare,
+    training.tune,
+    training.simulate,
+    serving.serve,
+):
+    app.command()(command)
+app.add_typer(serving.features, name="features")
+app.add_typer(store.models, name="models")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("idum"))
+        raise typer.Exit
+
+
+@app.callback()
+def _idum(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Who should get a coupon: learn uplift from a campaign log, then score users and assign offers."""
+
+
+def main() -> None:
+    """A user's mistake is one message and exit code 2."""
+    try:
+        app(prog_name="idum")
+    except IdumError as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in TRAIN_EXTRA:
+            raise
+        message = f'This command needs {error.name}. Install the "train" extra: pip install ".[cpu,train]".'
+    except OSError as error:
+        message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,49 @@
+"""idum serve and idum features."""
+
+from typing import Annotated
+
+from typer import Option, Typer
+
+from idum_cli import options as o
+from idum_cli.output import blank_rows, print_json, progress, say
+
+features = Typer(help="Users' stored features.", no_args_is_help=True, rich_markup_mode=None)
+
+
+def serve(
+    host: Annotated[
+        str, Option(help="Any address but loopback needs IDUM_API_KEYS.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, Option(min=1, help="Processes that answer requests.")] = 1,
+    store: o.StoreFolder = None,
+    device: o.Device = None,
+) -> None:
+    """Serve the current model over HTTP."""
+    from idum.settings import settings
+    from idum_service.server import serve
+
+    serve(settings(store=store, device=device), host, port, workers)
+
+
+@features.command()
+def load(
+    file: o.Data,
+    id: Annotated[str, Option(metavar="COL", help="The user's id.")],
+    encoding: o.Encoding = None,
+    json: o.Json = False,
+) -> None:
+    """Store each user's features, so that requests can name users by id alone."""
+    from idum_service.users import load_features
+
+    table = o.open_table(file, encoding, id)
+    with progress() as step:
+        loaded = load_features(table, id=id, progress=step)
+    if json:
+        return print_json({**vars(loaded), "blank_rows": table.blank_rows})
+    stale = (
+        ""
+        if loaded.cache_informed
+        else " Redis did not answer, and may give older features until they expire."
+    )
+    return say(f"Stored the features of {loaded.users:,} users.{blank_rows(table)}{stale}")

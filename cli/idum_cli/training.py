@@ -1,0 +1,162 @@
+"""idum train, tune and simulate."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from idum_cli import options as o
+from idum_cli.output import print_json, progress, say
+
+
+def train(
+    data: o.Data,
+    treatment: o.Treatment,
+    outcome: o.Outcome,
+    control: o.Control = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    environment: o.Environment = None,
+    propensity: o.Propensity = None,
+    categorical: o.Categorical = None,
+    keep: o.Keep = None,
+    model: o.ModelName = "idum",
+    set: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Change one of the model's settings.")
+    ] = None,
+    target: o.Target = None,
+    seed: o.Seed = 0,
+    store: o.StoreFolder = None,
+    device: o.Device = None,
+    encoding: o.Encoding = None,
+    json: o.Json = False,
+) -> None:
+    """Learn from a campaign log who responds to each offer, and store the model."""
+    table = o.open_table(data, encoding, id)
+    with progress() as step:
+        from idum_training.pipeline import train
+
+        trained = train(
+            table,
+            treatment=treatment,
+            outcome=outcome,
+            control=control,
+            id=id,
+            environment=environment,
+            propensity=propensity,
+            **o.column_lists(table, ignore=ignore, categorical=categorical, keep=keep),
+            model=model,
+            settings=o.pairs(set, "--set NAME=VALUE"),
+            target=target and o.open_table(target, encoding),
+            seed=seed,
+            store=store,
+            device=device,
+            progress=step,
+        )
+    from idum.bundle import REPORT
+    from idum.store import Store
+    from idum_cli.figures import BRIEF, print_assessment, print_findings
+
+    figures, current = (
+        trained.manifest.validation,
+        Store(trained.path.parent).current() == trained.version,
+    )
+    if json:
+        return print_json(
+            {"version": trained.version, "path": str(trained.path), "current": current, **figures}
+        )
+    print_findings(figures)
+    print_assessment(figures, trained.manifest.outcome, BRIEF)
+    say()
+    promote = f"To use it: idum models promote {trained.version}"
+    say(f"Stored model {trained.version}. {'It is current.' if current else promote}")
+    return say(f"Report: {trained.path / REPORT}")
+
+
+def tune(
+    data: o.Data,
+    treatment: o.Treatment,
+    outcome: o.Outcome,
+    control: o.Control = None,
+    id: o.Id = None,
+    ignore: o.Ignore = None,
+    environment: o.Environment = None,
+    propensity: o.Propensity = None,
+    categorical: o.Categorical = None,
+    keep: o.Keep = None,
+    model: o.ModelName = "idum",
+    trials: Annotated[int, Option(help="In all, counting those of earlier runs.")] = 20,
+    study: Annotated[Path, Option(metavar="FILE", help="Where the trials are kept.")] = Path(
+        "idum-tuning.db"
+    ),
+    target: o.Target = None,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    encoding: o.Encoding = None,
+    json: o.Json = False,
+) -> None:
+    """Search for a model's best settings on a log. Run it again to resume."""
+    table = o.open_table(data, encoding, id)
+    with progress() as step:
+        from idum_training.tuning import tune
+
+        result = tune(
+            table,
+            treatment=treatment,
+            outcome=outcome,
+            control=control,
+            id=id,
+            environment=environment,
+            propensity=propensity,
+            **o.column_lists(table, ignore=ignore, categorical=categorical, keep=keep),
+            model=model,
+            trials=trials,
+            study=study,
+            target=target and o.open_table(target, encoding),
+            seed=seed,
+            device=device,
+            progress=step,
+        )
+    if json:
+        return print_json(result)
+    say(
+        f"Held-out loss after {result['trials']} trials: {result['loss']:.6f}, against {result['default_loss']:.6f} for the defaults."
+    )
+    flags = " ".join(f"--set {name}={value:.3g}" for name, value in result["settings"].items())
+    return say(f"Add to `idum train`: --model {model} {flags}")
+
+
+def simulate(
+    out: o.Out,
+    world: Annotated[
+        str, Argument(help="shop, covariate, proxy, spurious, lazada-like, steps or no-effect.")
+    ] = "shop",
+    users: Annotated[
+        int | None, Option(min=1, max=20_000_000, help="[the world's usual number]")
+    ] = None,
+    shifted: Annotated[
+        bool, Option("--shifted", help="Later users, after the world has changed.")
+    ] = False,
+    truth: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write each user's true uplift.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Picks the world's laws.")] = 0,
+    draw: Annotated[int, Option(min=0, help="Picks other users under the same laws.")] = 0,
+) -> None:
+    """Write a campaign log whose true uplift is known."""
+    from idum.errors import IdumError
+    from idum.tables import check_destination, write_table
+    from idum_training.simulation import simulate
+
+    for path in filter(None, (out, truth)):
+        check_destination(path)
+    if truth and truth.resolve() == out.resolve():
+        raise IdumError("--out and --truth should be different files.")
+    sample = simulate(world, users, seed=seed, shifted=shifted, draw=draw)
+    rows = write_table([sample.log], out)
+    if truth:
+        write_table([sample.truth], truth)
+    say(f"Wrote {rows:,} users to {out}. To learn from them:")
+    say(
+        f"idum train {out} --treatment coupon --control none --outcome bought --id user_id --environment week"
+    )

@@ -1,0 +1,1 @@
+"""Uplift metrics and their intervals, as pure functions on arrays."""

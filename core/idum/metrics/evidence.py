@@ -1,0 +1,38 @@
+"""What a log says of each arm's effect on each of its rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idum.metrics.intervals import Floats, Mean
+
+
+@dataclass(frozen=True)
+class Evidence:
+    arm: NDArray[np.int64]
+    """[rows]: the arm received. Control is 0."""
+    y: Floats
+    chance: Floats
+    """[rows]: the probability of the arm received."""
+    expected: Floats
+    """[rows, 1 + arms]: the outcome expected under each arm, by a model that never saw the row."""
+    randomised: bool
+    user: NDArray[np.int64] | None = None
+    """[rows]: a code for each user, where some have several rows."""
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """[rows, 1 + arms]: doubly robust scores, unbiased if `chance` or `expected` is right."""
+        rows, scores = np.arange(len(self.y)), self.expected.copy()
+        scores[rows, self.arm] += (self.y - scores[rows, self.arm]) / self.chance
+        return scores
+
+    @cached_property
+    def effects(self) -> Floats:
+        """[rows, arms]"""
+        return self.outcomes[:, 1:] - self.outcomes[:, :1]
+
+    def mean(self, values: Floats, among: NDArray[np.bool_] | slice = slice(None)) -> Mean:
+        return Mean(values[among], None if self.user is None else self.user[among])

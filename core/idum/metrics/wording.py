@@ -1,0 +1,64 @@
+"""Figures and verdicts in a marketer's words. Pages and the command line share them."""
+
+from typing import Any
+
+from idum.errors import quoted
+from idum.metrics.intervals import Interval
+
+PER = 1_000
+NOT_ESTIMABLE = "not estimable"
+FIGURE_NAMES = {
+    "average_effect": "Average effect",
+    "uplift_at_10": "Effect on the top 10%",
+    "uplift_at_30": "Effect on the top 30%",
+    "uplift_at_50": "Effect on the top 50%",
+    "area": "Qini area above random",
+    "causalml_auuc": "AUUC (causalml)",
+    "causalml_qini": "Qini (causalml)",
+    "sklift_auuc": "AUUC (scikit-uplift)",
+    "sklift_qini": "Qini (scikit-uplift)",
+    "kendall": "Kendall (20 bins)",
+}
+RATIOS = frozenset(list(FIGURE_NAMES)[5:])
+
+
+def per_thousand(figure: Interval | float | None) -> str:
+    """Outcomes for each user, as extra outcomes per 1,000."""
+    if figure is None:
+        return NOT_ESTIMABLE
+    if not isinstance(figure, dict):
+        return f"{PER * figure:z,.{0 if abs(figure) >= 1 else 1}f}"
+    estimate, low, high = (per_thousand(figure[end]) for end in ("estimate", "low", "high"))
+    return f"{estimate} ({low} to {high})"
+
+
+def worded(name: str, figure: Interval | None) -> str:
+    """One of `FIGURE_NAMES`, in its own unit."""
+    if figure is None or name not in RATIOS:
+        return per_thousand(figure)
+    return f"{figure['estimate']:z.3f} ({figure['low']:z.3f} to {figure['high']:z.3f})"
+
+
+def verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
+    """A headline, and the figures behind it."""
+    arm, unit = summary["best_single_arm"], f"extra {quoted(outcome)} per {PER:,} users"
+    if summary["verdict"] == "target":
+        top = next(row for row in summary["gain"] if row["depth"] == 0.3)
+        other = f"{quoted(arm)} at random brings {per_thousand(top['same_offer'])}"
+        return (
+            "Targeting pays: the model finds users who respond more than others.",
+            f"Offers to the best 30% of users bring {per_thousand(top['policy'])} {unit}. "
+            + (f"As many of {other}." if arm else "Offers at random bring nothing."),
+        )
+    lead = f"The model's lead over offers at random is {per_thousand(summary['advantage'])}."
+    if summary["verdict"] == "same_offer":
+        effect = per_thousand(summary["arms"][arm]["average_effect"])
+        return (
+            "Nothing beats giving everyone the same offer.",
+            f"{quoted(arm)} brings {effect} {unit} who get it. {lead} That may be chance.",
+        )
+    return (
+        "No gain from any offer was found.",
+        f"No offer can be shown to raise {quoted(outcome)}, for everyone or for the users whom the "
+        f"model prefers. Do not spend on this model's word.",
+    )

@@ -1,0 +1,61 @@
+"""The geometry of a line chart. `templates/chart.html` draws it as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+LEFT, RIGHT, TOP, BOTTOM = 56, 424, 10, 226
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: Sequence[float]
+    y: Sequence[float]
+    low: Sequence[float] = ()
+    high: Sequence[float] = ()
+    style: str = "line"
+    """`line`, with a band for its interval; `dots`, with whiskers; or `reference`, dashed."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+
+    @cached_property
+    def x_ticks(self) -> list[float]:
+        return _ticks([x for series in self.series for x in series.x])
+
+    @cached_property
+    def y_ticks(self) -> list[float]:
+        return _ticks([y for series in self.series for y in (*series.y, *series.low, *series.high)])
+
+    def across(self, x: float) -> float:
+        return _placed(x, self.x_ticks, LEFT, RIGHT)
+
+    def down(self, y: float) -> float:
+        return _placed(y, self.y_ticks, BOTTOM, TOP)
+
+    def points(self, xs: Sequence[float], ys: Sequence[float], backwards: bool = False) -> str:
+        pairs = [f"{self.across(x)},{self.down(y)}" for x, y in zip(xs, ys, strict=True)]
+        return " ".join(pairs[::-1] if backwards else pairs)
+
+
+def _placed(value: float, ticks: Sequence[float], first: float, last: float) -> float:
+    return round(first + (last - first) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    """About five round numbers that span the values."""
+    low, high = min(values, default=0), max(values, default=0)
+    if high - low <= 1e-6 * abs(high):
+        low, high = low - 1, high + 1
+    power = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(power * m for m in (1, 2, 5, 10) if power * m >= (high - low) / 5.001)
+    return [
+        i * step for i in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+    ]

@@ -1,0 +1,68 @@
+"""Put the service together."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from idum.errors import IdumError
+from idum.settings import settings
+from idum_service.database import DatabaseUnavailable
+from idum_service.guard import Guard
+from idum_service.openapi import describe
+from idum_service.responses import Json, problem
+from idum_service.routes import scores, status, users
+from idum_service.schemas import Problem
+from idum_service.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+def create_app() -> ASGIApp:
+    worker = Worker(settings())
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        following = asyncio.create_task(worker.follow_promotions())
+        yield
+        following.cancel()
+        worker.features.close()
+
+    app = FastAPI(
+        title="idum",
+        summary="Who should get a coupon",
+        version=version("idum"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
+        exception_handlers=dict.fromkeys(
+            [IdumError, HTTPException, ClientDisconnect, Exception], _explain
+        ),
+    )
+    app.state.worker = worker
+    for module in (scores, users, status):
+        app.include_router(module.router)
+    needs_key = bool(worker.settings.keys)
+    app.openapi = lambda: describe(app, worker.scorer.manifest, needs_key)  # type: ignore[method-assign]
+    return Guard(app, worker.settings)
+
+
+async def _explain(_: Request, error: Exception) -> Json:
+    match error:
+        case DatabaseUnavailable():
+            log.error("%s", error)  # It may name the database's host, so callers do not get it.
+            return problem(503, "The database is unavailable.", {"Retry-After": "1"})
+        case IdumError():
+            return problem(422, str(error))
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case ClientDisconnect():
+            return problem(400, "The request was cut short.")
+    return problem(500, "The service failed. Its log has the cause.")

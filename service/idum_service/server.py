@@ -1,0 +1,56 @@
+"""Start the service, after checking everything that would otherwise fail inside a worker."""
+
+import ipaddress
+import os
+import socket
+from tempfile import TemporaryDirectory
+
+import uvicorn
+
+from idum.errors import IdumError, quoted
+from idum.scorer import Scorer
+from idum.settings import Settings
+from idum.store import Store
+from idum_service.users import FeatureStore
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
+    if not settings.keys and not is_loopback(host):
+        raise IdumError(
+            f"Serving on {quoted(host)} would let other machines read users' features and spend "
+            "money. Set IDUM_API_KEYS, or use --host 127.0.0.1."
+        )
+    Scorer(Store(settings.store).open(), settings.device, threads=1)
+    FeatureStore(settings).close()
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise IdumError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
+        ) from None
+
+    with TemporaryDirectory(prefix="idum-metrics-") as counts:
+        # Workers are new processes that read the environment. prometheus-client reads it on import.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
+        for name, value in settings.model_dump(exclude_none=True).items():
+            os.environ[f"IDUM_{name.upper()}"] = str(value)
+        uvicorn.run(
+            "idum_service.app:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,  # Paths hold users' ids.
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=30,
+        )

@@ -1,0 +1,63 @@
+"""Load a table of users into the feature store."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import polars as pl
+import polars.selectors as cs
+
+from idum import values
+from idum.errors import IdumError, quoted
+from idum.settings import settings
+from idum.tables import Source, Table
+from idum_service.users.store import FeatureStore
+
+CHUNK_USERS = 5_000
+
+
+@dataclass(frozen=True)
+class Loaded:
+    users: int
+    cache_informed: bool
+    """False if Redis was down, and may serve older features until they expire."""
+
+
+def load_features(
+    users: Source | Table,
+    *,
+    id: str,
+    database_url: str | None = None,
+    redis_url: str | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Loaded:
+    """Replace the features of every user in the table; other users keep theirs.
+
+    The whole table is checked before anything is written. It is then committed in chunks, so that
+    a running service is not held up, and a load that was cut short can simply be run again.
+    """
+    table = Table.of(users, id)
+    column = table.column(id)
+    if len(table.columns) == 1:
+        raise IdumError(f"{table.name} has no features, only the column {quoted(column)}.")
+    ids = pl.concat(_checked_ids(batch, column, row) for row, batch in table.batches())
+    values.check_distinct(ids)
+
+    informed = True
+    with closing(FeatureStore(settings(database_url=database_url, redis_url=redis_url))) as store:
+        for row, batch in table.batches(CHUNK_USERS):
+            raw = batch.drop(cs.by_name(column)).with_columns(cs.float().cast(pl.Float64))
+            objects = raw.select(pl.struct(pl.all()).struct.json_encode()).to_series()
+            informed &= store.put(dict(zip(ids.slice(row - 1, len(batch)), objects, strict=True)))
+            progress(f"Stored {row - 1 + len(batch):,} of {len(ids):,} users")
+    return Loaded(len(ids), informed)
+
+
+def _checked_ids(batch: pl.DataFrame, column: str, first_row: int) -> pl.Series:
+    """JSON would turn an infinity into a missing value, and no feature can be a list."""
+    for feature in batch.select(~cs.string() - cs.by_name(column)):
+        if feature.dtype.is_float():
+            values.numbers(feature, first_row)
+        else:
+            values.labels(feature)
+    return values.user_ids(batch[column], first_row)

@@ -1,0 +1,82 @@
+"""Each user's latest features, kept raw, so that any model can read them."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from idum.settings import Settings
+from idum_service.database import Database, user_features
+from idum_service.users.cache import Cache
+
+CHUNK_USERS = 1_000
+
+
+class Stored(msgspec.Struct, array_like=True):
+    updated: float
+    """Seconds since 1970."""
+    features: dict[str, Any]
+
+
+_decode = msgspec.json.Decoder(Stored).decode
+_select = sa.select(user_features).where(
+    user_features.c.id.in_(sa.bindparam("ids", expanding=True))
+)
+
+
+class FeatureStore:
+    def __init__(
+        self, settings: Settings, count: Callable[[str, int], None] = lambda *_: None
+    ) -> None:
+        """`count` hears how many lookups were a cache `hit`, a `miss`, or `bypassed`."""
+        self.database = Database(settings.database_url)
+        self._max_age = settings.feature_max_age
+        self._cache = None
+        if settings.redis_url:
+            self._cache = Cache(settings.redis_url, self.database.id, settings.cache_seconds, count)
+
+    def close(self) -> None:
+        self.database.close()
+        if self._cache:
+            self._cache.close()
+
+    def get(self, ids: Sequence[str]) -> dict[str, Stored]:
+        """The users that are known, fresh or not."""
+        distinct = list(dict.fromkeys(ids))
+        found: dict[str, bytes] = {}
+        for start in range(0, len(distinct), CHUNK_USERS):
+            chunk = distinct[start : start + CHUNK_USERS]
+            found |= (
+                self._cache.read_through(chunk, self._fetch) if self._cache else self._fetch(chunk)
+            )
+        return {id: _decode(stored) for id, stored in found.items()}
+
+    def is_stale(self, user: Stored) -> bool:
+        return self._max_age is not None and time.time() - user.updated > self._max_age
+
+    def put(self, features: Mapping[str, str]) -> bool:
+        """Replace each user's features (a JSON object) in one transaction.
+
+        Returns False if Redis did not hear of it, and may hold old values until they expire.
+        """
+        now = time.time()
+        # In one order, so that two writers cannot deadlock.
+        rows = [{"id": id, "features": features[id], "updated": now} for id in sorted(features)]
+        with self.database.writing() as connection:
+            connection.execute(self.database.upsert(user_features), rows)
+        return self._cache is None or self._cache.forget(list(features))
+
+    def delete(self, id: str) -> bool:
+        """Returns whether the user was known."""
+        with self.database.writing() as connection:
+            deleted = connection.execute(user_features.delete().where(user_features.c.id == id))
+        if self._cache:
+            self._cache.forget([id])
+        return deleted.rowcount > 0
+
+    def _fetch(self, ids: Sequence[str]) -> dict[str, bytes]:
+        with self.database.reading() as connection:
+            rows = connection.execute(_select, {"ids": ids}).all()
+        return {id: f"[{updated!r},{features}]".encode() for id, features, updated in rows}

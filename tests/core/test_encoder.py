@@ -1,0 +1,50 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from idum import IdumError
+from idum.encoder import Encoder
+from idum.features import describe
+
+LOG = pl.DataFrame(
+    {"age": ["31", None, "45"], "city": ["NA", "007", "Paris"], "visits": ["1", "2", "3"]}
+)
+ENCODER = Encoder([describe(column) for column in LOG])
+
+
+def test_text_that_looks_missing_or_numeric_is_a_category_of_its_own():
+    assert sorted(ENCODER.features[1].categories) == ["007", "NA", "Paris"]
+    codes = [
+        ENCODER.record({"city": city, "visits": 1})[1]
+        for city in ("NA", "007", "Paris", "Lyon", "7")
+    ]
+    assert sorted(codes) == [0, 1, 2, 3, 3]
+
+
+def test_a_row_of_a_file_and_a_request_encode_alike():
+    sent = [
+        {"age": 31, "city": "NA", "visits": 1.0},
+        {"city": "007", "visits": "2"},
+        {"AGE ": 45, "city": " paris", "visits": 3},
+    ]
+    np.testing.assert_array_equal([ENCODER.record(row) for row in sent], ENCODER.frame(LOG))
+    assert np.isnan(ENCODER.frame(LOG)[1, 0])
+
+
+def test_only_a_feature_that_had_gaps_may_be_absent():
+    with pytest.raises(IdumError, match='needs the feature "visits"'):
+        ENCODER.record({"age": 3, "city": "Paris"})
+    with pytest.raises(IdumError, match='"age" is absent, and "ages" nearly'):
+        ENCODER.record({"ages": 3, "city": "Paris", "visits": 1})
+    assert ENCODER.record({"age": 3, "city": "Paris", "visits": 1, "colour": "red"})[0] == 3
+
+
+def test_a_word_among_numbers_is_an_error_with_its_row():
+    with pytest.raises(IdumError, match='Column "age", row 3: "old" is not a number'):
+        describe(pl.Series("age", ["31", "32", "old"]))
+
+
+@pytest.mark.parametrize("value", [float("inf"), float("nan"), 1e39, "1e999", [1], 10**400])
+def test_a_value_that_float32_cannot_hold_is_refused(value):
+    with pytest.raises(IdumError, match='Feature "visits"'):
+        ENCODER.record({"city": "Paris", "visits": value})

@@ -1,0 +1,62 @@
+import json
+import shutil
+
+import pytest
+
+import idum
+from idum import IdumError
+from idum.store import Store
+from tests.support.logs import shop_users
+
+
+def publish(store, model, version):
+    files = {name: (model.path / name).read_bytes() for name in model.manifest.checksums}
+    return store.publish(model.manifest.model_copy(update={"version": version}), files)
+
+
+def test_the_first_model_is_current_and_later_ones_wait(tmp_path, model):
+    store = Store(tmp_path)
+    for version in ("b", "a", "c"):
+        publish(store, model, version)
+    assert store.current() == "b"
+    store.promote("c")
+    store.promote("a")
+    assert [store.current(), store.rollback(), store.rollback()] == ["a", "c", "b"]
+    with pytest.raises(IdumError, match="none to roll back to"):
+        store.rollback()
+    with pytest.raises(IdumError, match="no version"):
+        store.promote("../b")
+
+
+def test_a_bundle_copied_alone_loads(tmp_path, model):
+    copy, users = shutil.copytree(model.path, tmp_path / "anywhere"), shop_users(50)
+    assert sorted(path.name for path in copy.iterdir()) == [
+        "manifest.json",
+        "model.onnx",
+        "report.html",
+    ]
+    for folder in (copy, tmp_path):
+        assert idum.load(folder).score(users).equals(model.score(users))
+
+
+def test_a_damaged_or_newer_bundle_is_refused(tmp_path, model):
+    copy = shutil.copytree(model.path, tmp_path / "v")
+    (copy / "model.onnx").write_bytes((copy / "model.onnx").read_bytes()[:-1])
+    with pytest.raises(IdumError, match="does not match its checksum"):
+        idum.load(tmp_path)
+    (copy / "manifest.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(IdumError, match="Upgrade idum"):
+        idum.load(tmp_path)
+
+
+def test_a_full_disk_leaves_the_store_as_it_was(tmp_path, model, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    store = Store(tmp_path)
+    publish(store, model, "a")
+    before = sorted(tmp_path.rglob("*"))
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        publish(store, model, "b")
+    assert sorted(tmp_path.rglob("*")) == before

@@ -1,0 +1,115 @@
+import gzip
+
+import fastexcel
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from idum import IdumError, values
+from idum.tables import Table, check_destination, write_table
+
+CLEAN = "id,city,spend\n007,Paris,1234.5\n7,NA,\nx,Lyon,3\n"
+
+
+def read(tmp_path, content, name="users.csv", **options):
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Table(path, id="id", **options).read()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
+        "Spring campaign\n\n" + CLEAN,
+        CLEAN.replace("x,", "\n,,\nx,") + "\n\n",
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("id,city,spend", "id , city,spend "),
+        CLEAN.replace("1234.5", '"$1,234.50"').replace("NA,", "NA,N/A"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_values(tmp_path, saved):
+    frame = read(tmp_path, saved)
+    assert frame.columns == ["id", "city", "spend"]
+    assert frame["id"].to_list() == ["007", "7", "x"]
+    assert frame["city"].to_list() == ["Paris", "NA", "Lyon"]
+    np.testing.assert_array_equal(values.numbers(frame["spend"]), [1234.5, np.nan, 3])
+
+
+def test_gzip_and_a_named_encoding(tmp_path):
+    assert read(tmp_path, gzip.compress(CLEAN.encode()), "users.csv.gz").equals(
+        read(tmp_path, CLEAN)
+    )
+    latin = CLEAN.replace("Lyon", "Orléans").encode("cp1252")
+    assert read(tmp_path, latin, encoding="cp1252")["city"][2] == "Orléans"
+    with pytest.raises(IdumError, match="--encoding"):
+        read(tmp_path, latin)
+
+
+@pytest.mark.parametrize("rows_before", [2, 5_000])
+@pytest.mark.parametrize("row", ["9,Rome", "9,Rome,1,extra"])
+def test_a_row_of_the_wrong_length_is_refused_wherever_it_is(tmp_path, rows_before, row):
+    with pytest.raises(IdumError, match=f"row {rows_before + 1:,} has"):
+        read(
+            tmp_path,
+            "id,city,spend\n" + "1,Paris,2\n" * rows_before + row + "\n" + "1,Paris,2\n" * 5,
+        )
+
+
+def test_a_decimal_comma_far_down_the_file_is_not_read_as_thousands(tmp_path):
+    frame = read(tmp_path, "id;spend\n" + "1;2\n" * 5_000 + "2;1,250\n3;2,5\n")
+    assert values.numbers(frame["spend"])[-2:].tolist() == [1.25, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("id,spend\n", "no rows"),
+        ("id,a,a\n1,2,3\n", '"a" more than once'),
+        ("id;spend\n1;1,234\n", "decimal mark or a thousands separator"),
+    ],
+)
+def test_a_refusal_names_its_cause(tmp_path, content, cause):
+    with pytest.raises(IdumError, match=cause):
+        read(tmp_path, content)
+
+
+def test_pandas_gaps_are_missing():
+    frame = pd.DataFrame({"a": [1, None], "b": ["x", None], "c": pd.array([1, None], "Int64")})
+    read = Table(frame).read()
+    assert [values.labels(column).to_list() for column in read] == [
+        ["1", None],
+        ["x", None],
+        ["1", None],
+    ]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.parquet", "out.xlsx"])
+def test_ids_survive_a_round_trip(tmp_path, name):
+    ids = ["007", "7", "=1+1", 'a,"b"', "1e5", "12345678901234567890"]
+    frame = pl.DataFrame({"id": ids, "score": range(6)})
+    assert write_table([frame[:2], frame[2:]], tmp_path / name) == 6
+    assert Table(tmp_path / name, id="id").read()["id"].to_list() == ids
+    if name.endswith("xlsx"):
+        assert (
+            fastexcel.read_excel(tmp_path / name).load_sheet(0).to_polars()["id"].to_list() == ids
+        )
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def batches():
+        yield pl.DataFrame({"a": [1]})
+        raise IdumError("bad row")
+
+    (path := tmp_path / "out.csv").write_text("old")
+    with pytest.raises(IdumError):
+        write_table(batches(), path)
+    assert [p.read_text() for p in tmp_path.iterdir()] == ["old"]
+    with pytest.raises(IdumError, match="is the input"):
+        check_destination(path, path)

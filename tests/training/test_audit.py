@@ -1,0 +1,70 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+from idum import IdumError
+from tests.support.logs import experiment, study_of
+
+LOG = experiment(4_000)
+t, y, a, b = map(pl.col, "tyab")
+NOISE = pl.Series(np.random.default_rng(1).normal(size=len(LOG)))
+
+
+def kinds(study):
+    return {finding.kind for finding in study.findings}
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        pl.when(t == 1).then(y),
+        t * y * (b > 0),
+        pl.when(t * y == 1).then(pl.lit("yes")).otherwise(pl.lit("no")),
+        5 * t,
+        y * b.exp(),
+        (y == 1) | (NOISE > 0.5),
+        y + 0.1 * NOISE,
+    ],
+    ids=["filled in later", "redeemed", "in words", "coupon value", "spend", "visit", "noisy copy"],
+)
+def test_a_leak_stops_the_run_and_is_named(leak):
+    with pytest.raises(IdumError, match=r'^Column "later" looks like a leak.*--keep later'):
+        study_of(LOG.with_columns(later=leak))
+
+
+def test_a_leak_can_be_kept_on_purpose():
+    study = study_of(LOG.with_columns(later=y * b.exp()), keep=["later"])
+    assert "later" in [feature.name for feature in study.log.features]
+
+
+def test_strong_or_rare_features_are_not_leaks():
+    study = study_of(
+        LOG.with_columns(strong=y + 0.6 * NOISE, rare=NOISE > 2.8, gappy=pl.when(NOISE > 2).then(a))
+    )
+    assert kinds(study) == {"arm_sizes", "randomised"}
+
+
+def targeted(strength):
+    rng, chance = np.random.default_rng(2), expit(strength * LOG["b"].to_numpy())
+    return LOG.with_columns(t=(rng.random(len(LOG)) < chance).astype(int), p=chance)
+
+
+def test_targeting_and_thin_overlap_are_found():
+    assert kinds(study_of(targeted(0.7).drop("p"))) == {"arm_sizes", "targeted"}
+    assert "overlap" in kinds(study_of(targeted(3).drop("p")))
+
+
+def test_a_log_with_no_overlap_is_refused():
+    cells = LOG.select(a=a > 0, b=b > 0, y=y).with_columns(t=a ^ b, c=a & b)
+    with pytest.raises(IdumError, match="unlike those in control"):
+        study_of(cells)
+
+
+def test_a_propensity_may_be_of_the_arm_or_of_the_arm_received():
+    frame = targeted(1.0)
+    received = frame.with_columns(p=pl.when(t == 1).then("p").otherwise(1 - pl.col("p")))
+    for given in (frame, received):
+        np.testing.assert_allclose(study_of(given, propensity="p").nuisance.chance, received["p"])
+    with pytest.raises(IdumError, match="does not agree"):
+        study_of(frame.with_columns(p=0.05), propensity="p")

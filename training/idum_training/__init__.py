@@ -1,0 +1,30 @@
+"""Learn from a campaign log who buys because of an incentive.
+
+The names here load on first use, so that the fit loop can be imported with only torch and numpy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from idum_training.comparison import compare, compare_stored
+    from idum_training.evaluation import evaluate
+    from idum_training.pipeline import train
+    from idum_training.simulation import simulate
+    from idum_training.tuning import tune
+
+__all__ = ["compare", "compare_stored", "evaluate", "simulate", "train", "tune"]
+_MODULES = {
+    "compare": "comparison",
+    "compare_stored": "comparison",
+    "evaluate": "evaluation",
+    "simulate": "simulation",
+    "train": "pipeline",
+    "tune": "tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'idum_training' has no attribute {name!r}")
+    return getattr(import_module(f"idum_training.{_MODULES[name]}"), name)

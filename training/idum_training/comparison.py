@@ -1,0 +1,103 @@
+"""Compare models on the same rows, so that their differences have paired intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from idum.allocation import Rule
+from idum.allocation.rule import Amount, Prices
+from idum.errors import IdumError
+from idum.metrics.assessment import Assessment
+from idum.model import Model
+from idum.settings import Device, settings
+from idum.tables import Source, Table
+from idum_training.evaluation import Trial
+from idum_training.log import Log, Roles, read_log
+from idum_training.models import hyper_for
+from idum_training.study import Progress, Study
+
+USUAL_MODELS = ("idum", "idum-paper", "s-learner", "t-learner", "tarnet")
+
+
+def compare(
+    data: Source | Table,
+    *,
+    treatment: str,
+    outcome: str,
+    models: Sequence[str] = USUAL_MODELS,
+    target: Source | Table | None = None,
+    seed: int = 0,
+    device: Device | None = None,
+    progress: Progress = lambda _: None,
+    **columns: Any,
+) -> dict[str, Any]:
+    """Fit each model on the same folds of one log. Nothing is stored. `columns` are as in `train`."""
+    hypers = {name: hyper_for(name) for name in models}
+    _check_several(len(hypers))
+    if "teed" in hypers and target is None:
+        raise IdumError("The model teed needs --target FILE: the users that it is meant for.")
+    roles = Roles(treatment, outcome, **columns)
+    study = Study(
+        read_log(Table.of(data, roles.id), roles), seed, settings(device=device).device, progress
+    )
+    users = None if target is None else Table.of(target)
+    assessments = {name: study.fit(name, hyper, users).assessment for name, hyper in hypers.items()}
+    return _paired(assessments, study.log) | {"findings": [asdict(f) for f in study.findings]}
+
+
+def compare_stored(
+    data: Source | Table,
+    models: Sequence[Model],
+    *,
+    offers: Prices | None = None,
+    budget: Amount | None = None,
+    top_k: int | None = None,
+    value: float | None = None,
+    **columns: Any,
+) -> dict[str, Any]:
+    """Judge stored models on a log that none learnt from. `columns` are as in `evaluate`."""
+    _check_several(len({model.version for model in models}))
+    table, rule = Table.of(data, columns.get("id")), Rule.optional(offers, budget, top_k, value)
+    trial = Trial.of(table, [model.manifest for model in models], columns)
+    judged = {model.version: trial.assess(model, table) for model in models}
+    result = _paired(
+        {version: assessment for version, (assessment, _) in judged.items()}, trial.log
+    )
+    if rule is not None:
+        policies = {m.version: trial.policy(m.manifest, judged[m.version][1], rule) for m in models}
+        for version, (figures, gain) in policies.items():
+            result["models"][version]["policy"] = figures
+            if version != result["best"]:
+                result["models"][version]["against_best"]["incremental"] = (
+                    gain - policies[result["best"]][1]
+                ).interval()
+    return result | {"findings": trial.findings}
+
+
+def _check_several(models: int) -> None:
+    if models < 2:
+        raise IdumError("Name two or more different models to compare.")
+
+
+def _paired(assessments: Mapping[str, Assessment], log: Log) -> dict[str, Any]:
+    """Best first. `against_best` is each figure less the best model's."""
+    order = sorted(assessments, key=lambda name: -assessments[name].advantage.values.mean())
+    best, models, environments = assessments[order[0]], {}, log.environments
+    for name in order:
+        ours = assessments[name]
+        against = {
+            "advantage": (ours.advantage - best.advantage).interval(),
+            "arms": {
+                arm: {
+                    key: (figure - best.figures[arm][key]).interval()  # type: ignore[operator]
+                    for key, figure in figures.items()
+                }
+                for arm, figures in ours.figures.items()
+            },
+        }
+        models[name] = ours.summary() | {
+            "by_environment": environments
+            and ours.by_environment(environments.group, environments.names),
+            "against_best": None if ours is best else against,
+        }
+    return {"best": order[0], "models": models}

@@ -1,0 +1,50 @@
+"""More columns for a network to read, so that a small one finds shapes through heavy noise."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import torch
+from torch import Tensor, nn
+
+from idum_training.networks.inputs import Inputs
+
+
+class Basis(nn.Module):
+    """The input columns; two curves of each `leading` column and the product of each pair of them;
+    and `bins` piecewise-linear quantile features of each leading number, which draw sharp steps.
+
+    `group` is each output column's penalty group. The first groups are the features.
+    """
+
+    curved: Tensor
+    pairs: Tensor
+    edges: Tensor
+    group: Tensor
+
+    def __init__(self, inputs: Inputs, leading: Sequence[int], bins: int) -> None:
+        super().__init__()
+        owner = inputs.owner.tolist()
+        curved = [column for column in leading if column < inputs.numbers]
+        pairs = [(a, b) for a, b in combinations(leading, 2) if owner[a] != owner[b]]
+        self.features, self.bins = max(owner) + 1, bins
+        shapes = range(self.features, self.features + 2 * len(curved) + len(pairs))
+        indices = {
+            "curved": curved,
+            "pairs": list(zip(*pairs, strict=True)),
+            "group": [*owner, *shapes, *[owner[column] for column in curved] * bins],
+        }
+        for name, index in indices.items():
+            self.register_buffer(name, torch.tensor(index, dtype=torch.long))
+        self.register_buffer("edges", torch.special.ndtri(torch.linspace(0.02, 0.98, bins + 1))[:, None])
+
+    def forward(self, columns: Tensor) -> Tensor:
+        parts, numbers = [columns], columns[:, self.curved]
+        if len(self.curved):
+            parts += [2 * torch.tanh(1.5 * numbers) - numbers, 2 * (numbers * numbers + 0.25).sqrt() - 2]
+        if len(self.pairs):
+            squashed = 1.5 * torch.tanh(columns)
+            parts.append(squashed[:, self.pairs[0]] * squashed[:, self.pairs[1]])
+        if len(self.curved) and self.bins:
+            along = (numbers[:, None] - self.edges[:-1]) / (self.edges[1:] - self.edges[:-1])
+            parts.append(along.clamp(0.0, 1.0).flatten(1) - 0.5)
+        return torch.cat(parts, 1)

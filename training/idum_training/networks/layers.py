@@ -1,0 +1,49 @@
+"""Layers that hold several members' weights and run them as one batched matrix product."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class Dense(nn.Module):
+    """[rows, inputs] shared by all members, or [members, rows, inputs], to [members, rows, outputs]."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(members, inputs, outputs) * gain / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() == 3:
+            return torch.baddbmm(self.bias, x, self.weight)
+        members, inputs, outputs = self.weight.shape
+        side_by_side = self.weight.transpose(0, 1).reshape(inputs, members * outputs)
+        product = torch.addmm(self.bias.flatten(), x, side_by_side)
+        return product.unflatten(1, (members, outputs)).transpose(0, 1)
+
+
+def mlp(members: int, *widths: int, last_gain: float = 1.0) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [Dense(members, inputs, outputs), nn.SiLU()]
+    return nn.Sequential(*layers, Dense(members, widths[-2], widths[-1], last_gain))
+
+
+class Heads(nn.Module):
+    """A separate small network for each arm: [members, rows, inputs] to [members, rows, arms]."""
+
+    def __init__(self, members: int, inputs: int, hidden: int, arms: int) -> None:
+        super().__init__()
+        self.first = Dense(members, inputs, arms * hidden)
+        self.weight = nn.Parameter(torch.randn(members, 1, arms, hidden) * 0.3 / hidden**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, 1, arms))
+
+    def forward(self, code: Tensor) -> Tensor:
+        hidden = nn.functional.silu(self.first(code)).unflatten(2, self.weight.shape[2:])
+        return (hidden * self.weight).sum(3) + self.bias
+
+
+def reverse_gradient(x: Tensor) -> Tensor:
+    """The same values. Whatever produced them climbs the loss that the rest descends."""
+    return 2 * x.detach() - x

@@ -1,0 +1,34 @@
+"""IDUM's feature selection: a learned, nearly k-hot mask on each user's code (Eq. 10 to 12)."""
+
+import torch
+from torch import Tensor, nn
+
+from idum_training.networks.hyper import Hyper
+from idum_training.networks.layers import Dense
+
+
+class Mask(nn.Module):
+    def __init__(self, members: int, hyper: Hyper) -> None:
+        super().__init__()
+        self.scores = Dense(members, hyper.code, hyper.code, gain=0.3)
+        self.k = max(1, int(hyper.keep * hyper.code))
+        self.temperature, self.served = hyper.temperature, hyper.served_mask
+
+    def forward(self, code: Tensor) -> Tensor:
+        """The served mask: each dimension's chance of being among k draws, or else the top k."""
+        scores = self.scores(code)
+        if self.served == "top-k":
+            return (scores >= scores.topk(self.k).values[..., -1:]).float()
+        # The softmax is written out because torch's is slow on a short last dimension.
+        odds = (4 * torch.tanh(scores / 4)).exp()
+        return 1 - (self.k * (1 - odds / (odds.sum(2, keepdim=True) * 1.0001)).log()).exp()
+
+    def sample(self, code: Tensor) -> Tensor:
+        """Eq. 11: the maximum of k Gumbel-softmax draws. A member's rows share their noise."""
+        scores = 4 * torch.tanh(self.scores(code) / 4)
+        uniform = torch.rand(len(code), self.k, code.shape[2], device=code.device).clamp(
+            1e-6, 1 - 1e-6
+        )
+        gumbel = -(-uniform.log()).log()
+        draws = ((scores.mT[:, None] + gumbel[..., None]) / self.temperature).softmax(2)
+        return draws.amax(1).mT

@@ -1,0 +1,59 @@
+"""How a network's raw output becomes an expected outcome, and the loss that fits it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+TWEEDIE_POWER = 1.5
+
+
+@dataclass(frozen=True)
+class Link:
+    """`binary` is a logit. `spend`, an amount that is never negative and often 0, is a log with a
+    Tweedie loss: a point mass at 0 and a long tail. `real` is any other amount, standardised.
+    A raw output of 0 is the mean outcome in each.
+    """
+
+    kind: Literal["binary", "spend", "real"]
+    mean: float
+    spread: float
+
+    @classmethod
+    def of(cls, y: NDArray[np.float64]) -> Self:
+        mean, spread = float(y.mean()), float(y.std())
+        if np.isin(y, (0, 1)).all():
+            return cls("binary", mean, spread)
+        return cls("spend" if y.min() == 0 and (y == 0).mean() >= 0.2 else "real", mean, spread)
+
+    def expected(self, raw: Tensor) -> Tensor:
+        if self.kind == "binary":
+            return torch.sigmoid(raw + self._offset)
+        if self.kind == "spend":
+            return self.mean * raw.clamp(-12, 8).exp()
+        return self.mean + self.spread * raw
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        """For each row. Scaled so that its gradient at the mean outcome has a spread of 1."""
+        if self.kind == "binary":
+            logit = raw + self._offset
+            return (torch.nn.functional.softplus(logit) - y * logit) / self.spread
+        if self.kind == "spend":
+            low, high, raw = 1 - TWEEDIE_POWER, 2 - TWEEDIE_POWER, raw.clamp(-12, 8)
+            return (
+                self.mean * (high * raw).exp() / high - y * (low * raw).exp() / low
+            ) / self.spread
+        return (raw - (y - self.mean) / self.spread) ** 2 / 2
+
+    def bounded(self, outcome: Tensor) -> Tensor:
+        if self.kind == "real":
+            return outcome
+        return outcome.clamp(0, 1) if self.kind == "binary" else outcome.clamp(min=0)
+
+    @property
+    def _offset(self) -> float:
+        return math.log(self.mean / (1 - self.mean))

@@ -1,0 +1,53 @@
+"""The three IDUM networks that the default model blends. Each is at its best on another kind of log."""
+
+from torch import Tensor
+
+from idum_training.networks.hyper import Hyper
+from idum_training.networks.idum import Idum
+from idum_training.networks.learner import Batch, Task
+
+
+class Likelihood(Idum):
+    """A baseline tower and an effect tower, added before the link and fitted to the outcomes."""
+
+    towers = 2
+
+    def predict(self, code: Tensor) -> Tensor:
+        baseline, effect = self.heads(code).chunk(2)
+        return baseline[..., :1] + (effect - effect[..., :1]) * 0.5
+
+
+class Direct(Idum):
+    """Its heads give the uplift itself, so it says nothing of the baseline."""
+
+    def predict(self, code: Tensor) -> Tensor:
+        heads = self.heads(code)
+        return (heads - heads[..., :1]) * 0.5
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.link.spread * self.raw(x)
+
+
+class Robust(Direct):
+    """Fitted to what the trees leave unexplained of both outcome and arm (the R-loss)."""
+
+    def errors(self, raw: Tensor, batch: Batch) -> Tensor:
+        return (batch["surprise"] / self.link.spread - (raw * batch["lottery"]).sum(2)) ** 2 / 2
+
+
+class Taught(Direct):
+    """Fitted to the uplift that its fold's tree teacher gives."""
+
+    level: Tensor
+
+    def __init__(self, task: Task, hyper: Hyper, level: Tensor, scale: float) -> None:
+        """`level` and `scale` are the mean and spread of the teacher's uplift."""
+        super().__init__(task, hyper)
+        self.register_buffer("level", level)
+        self.scale = scale
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.level + self.scale * self.raw(x)
+
+    def errors(self, raw: Tensor, batch: Batch) -> Tensor:
+        return (raw - (batch["teacher"].transpose(0, 1) - self.level) / self.scale).square().mean(2)

@@ -1,0 +1,111 @@
+"""From a campaign log to a published bundle."""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from idum.bundle import MODEL, REPORT, Manifest, checksum
+from idum.errors import IdumError
+from idum.model import Model
+from idum.settings import Device
+from idum.settings import settings as read_settings
+from idum.store import Store
+from idum.tables import Source, Table
+from idum_training.audit.finding import Finding
+from idum_training.blend import Blend
+from idum_training.export import export
+from idum_training.global_balance import effective_share
+from idum_training.log import Roles, read_log
+from idum_training.models import hyper_for
+from idum_training.report import training_report
+from idum_training.study import Fitted, Progress, Study
+
+
+def train(
+    data: Source | Table,
+    *,
+    treatment: str,
+    outcome: str,
+    control: str | int | None = None,
+    id: str | None = None,
+    environment: str | None = None,
+    propensity: str | None = None,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    model: str = "idum",
+    settings: Mapping[str, object] | None = None,
+    target: Source | Table | None = None,
+    seed: int = 0,
+    store: str | os.PathLike[str] | None = None,
+    device: Device | None = None,
+    progress: Progress = lambda _: None,
+) -> Model:
+    """Audit the log, fit a model, check its export, and add it to the store.
+
+    The first model in a store becomes current; later ones wait to be promoted.
+    """
+    chosen, hyper = read_settings(store=store, device=device), hyper_for(model, settings)
+    if (target is None) == (model == "teed"):
+        raise IdumError(
+            "The model teed needs --target FILE (the users it is for), and no other takes one."
+        )
+    destination = Store(chosen.store)
+    destination.check_writable()
+    roles = Roles(
+        treatment, outcome, control, id, environment, propensity, ignore, categorical, keep
+    )
+    progress("Reading the log")
+    study = Study(read_log(Table.of(data, id), roles), seed, chosen.device, progress)
+    fitted = study.fit(model, hyper, None if target is None else Table.of(target))
+
+    progress("Exporting, and checking the export")
+    log, created = fitted.job.log, datetime.now(UTC)
+    graph = export(fitted.served, log.x)
+    progress("Writing the report")
+    manifest = Manifest(
+        version=f"{created:%Y%m%d-%H%M%S}-{created.microsecond // 1000:03}{secrets.token_hex(1)}",
+        created=created,
+        model=model,
+        features=log.features,
+        treatment=log.roles.treatment,
+        control=log.arms.control,
+        arms=log.arms.names,
+        outcome=log.roles.outcome,
+        outcome_kind="binary" if fitted.job.task.link.kind == "binary" else "amount",
+        seed=seed,
+        settings={"columns": asdict(log.roles), "device": study.device.type, **asdict(hyper)},
+        rows=len(log.y),
+        data_sha256=log.checksum(),
+        validation=_validation(study, fitted),
+        checksums={},
+    )
+    files = {MODEL: graph, REPORT: training_report(manifest).encode()}
+    manifest.checksums = {name: checksum(content) for name, content in files.items()}
+    return Model(destination.publish(manifest, files))
+
+
+def _validation(study: Study, fitted: Fitted) -> dict[str, Any]:
+    log, hyper, network = fitted.job.log, fitted.job.hyper, fitted.served.network
+    findings = [*study.findings, *study.stability_findings(hyper)]
+    if hyper.global_balance:
+        share = effective_share(fitted.job.balancing)
+        findings.append(
+            Finding(
+                "balancing", f"Under the balancing weights the rows count as {share:.0%} as many."
+            )
+        )
+    moves = dict(zip((f.name for f in log.features), fitted.served.importance(log.x), strict=True))
+    environments = log.environments
+    return fitted.assessment.summary() | {
+        "held_out": "environments" if study.holds_out_environments else "users",
+        "by_environment": environments
+        and fitted.assessment.by_environment(environments.group, environments.names),
+        "importance": dict(sorted(moves.items(), key=lambda item: -item[1])),
+        "unstable": fitted.unstable,
+        "blend": network.weights if isinstance(network, Blend) else None,
+        "findings": [asdict(finding) for finding in findings],
+    }

@@ -1,0 +1,48 @@
+"""What every simulated world returns, and the last step that they share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+WEEKS = 6
+CONTROL = "none"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A log (`user_id`, `week`, features, `coupon`, `bought`) and, apart from it, the truth."""
+
+    log: pl.DataFrame
+    truth: pl.DataFrame
+    """`user_id`, `baseline` and `uplift_<arm>`: what a perfect model would score."""
+
+
+def record(
+    features: Mapping[str, ArrayLike | pl.Series],
+    week: NDArray[np.int64],
+    arms: Sequence[str],
+    given: NDArray[np.int64],
+    chances: NDArray[np.float64],
+    luck: NDArray[np.float64],
+) -> Sample:
+    """Write the log. A user buys when `luck` falls below their chance under the arm `given`.
+
+    `chances` is [users, 1 + arms], control first; `given` indexes its columns.
+    """
+    rows = np.arange(len(given))
+    ids = "u" + pl.Series("user_id", rows).cast(pl.String)
+    log = pl.DataFrame(
+        {
+            "user_id": ids,
+            "week": week + 1,
+            **features,
+            "coupon": pl.Series([CONTROL, *arms]).gather(given),
+            "bought": (luck < chances[rows, given]).astype(np.int8),
+        },
+        nan_to_null=True,
+    )
+    uplifts = {f"uplift_{arm}": chances[:, i] - chances[:, 0] for i, arm in enumerate(arms, 1)}
+    return Sample(log, pl.DataFrame({"user_id": ids, "baseline": chances[:, 0], **uplifts}))

@@ -1,0 +1,132 @@
+"""An audited log, ready for any model to be fitted to it and judged on the same folds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.cluster.vq import kmeans, vq
+
+from idum.encoder import Encoder
+from idum.errors import IdumError, quoted
+from idum.metrics.assessment import Assessment
+from idum.settings import Device
+from idum.tables import Table
+from idum_training import folds
+from idum_training.audit.design import design_findings
+from idum_training.audit.finding import Finding
+from idum_training.audit.leaks import refuse_leaks
+from idum_training.devices import choose_device, seeded
+from idum_training.fit import out_of_fold
+from idum_training.job import Job
+from idum_training.log import Integers, Log
+from idum_training.models import MODELS
+from idum_training.networks.hyper import Hyper
+from idum_training.networks.inputs import Inputs
+from idum_training.novelty import Novelty
+from idum_training.nuisance import fit_nuisance
+from idum_training.screen import unstable_features
+from idum_training.served import Served
+from idum_training.support import fit_support
+
+Progress = Callable[[str], None]
+INFERRED_ENVIRONMENTS = 4
+
+
+@dataclass(frozen=True)
+class Fitted:
+    job: Job
+    served: Served
+    """On the CPU."""
+    assessment: Assessment
+    """Of predictions for rows that their networks never saw."""
+    unstable: dict[str, str]
+
+
+class Study:
+    def __init__(
+        self, log: Log, seed: int, device: Device, progress: Progress = lambda _: None
+    ) -> None:
+        if not 0 <= seed < 2**31:
+            raise IdumError(f"A seed is a whole number from 0 to {2**31 - 1:,}; got {seed}.")
+        self.log, self.seed, self.device, self._progress = (
+            log,
+            seed,
+            choose_device(device),
+            progress,
+        )
+        if log.environments and len(log.environments.names) < 2:
+            raise IdumError(
+                f"Column {quoted(log.roles.environment)} never varies, and --environment needs two values or more."
+            )
+        progress("Auditing the log")
+        refuse_leaks(log)
+        by_user, by_environment = folds.by_user(log, seed), folds.by_environment(log)
+        self.holds_out_environments = by_environment is not None
+        self.fold = by_user if by_environment is None else by_environment
+        progress("Learning who got an offer, and who would buy anyway")
+        self.nuisance = fit_nuisance(log, by_user, seed)
+        self.findings: list[Finding] = [*log.findings, *design_findings(log, self.nuisance)]
+
+    def job(self, hyper: Hyper, target: Table | None = None) -> Job:
+        unstable = self.unstable(hyper)
+        log, hidden = self.log.without(unstable), bool(unstable or self.log.environments)
+        users = None if target is None else Encoder(log.features).frame(target.read())
+        return Job(log, self.nuisance, self.fold, hyper, self.device, self.seed, hidden, users)
+
+    def fit(self, model: str, hyper: Hyper, target: Table | None = None) -> Fitted:
+        with seeded(self.seed, self.device, len(self.fold)):
+            job = self.job(hyper, target)
+            self._progress(f"Fitting {model} on {self.device.type}")
+            network, support = MODELS[model].fit(job), fit_support(job)
+            outcomes = job.task.link.bounded(out_of_fold(network, job.data)).double().cpu().numpy()
+            uplift = outcomes[:, 1:] - outcomes[:, :1]
+            supported = np.ones(uplift.shape, bool)
+            if support is not None:
+                supported = (out_of_fold(support, job.data) >= 1).cpu().numpy()
+            novelty = Novelty(Inputs(job.log.x, job.log.categorical), job.log.x)
+        served = Served(network, job.task.link, novelty, support).cpu().eval().requires_grad_(False)
+        evidence = self.nuisance.evidence(self.log.user)
+        assessment = Assessment(evidence, self.log.arms.names, uplift, supported, cross_fitted=True)
+        return Fitted(job, served, assessment, self.unstable(hyper))
+
+    def unstable(self, hyper: Hyper) -> dict[str, str]:
+        """The features that a model with these settings leaves out, and why."""
+        if hyper.screen and (self.log.environments or hyper.infer_environments):
+            return self._screened
+        return {}
+
+    @cached_property
+    def _screened(self) -> dict[str, str]:
+        self._progress("Looking for unstable features")
+        group = self.log.environments.group if self.log.environments else self._clusters()
+        found = unstable_features(self.log, self.nuisance, group)
+        return {name: why for name, why in found.items() if name not in self.log.roles.keep}
+
+    def _clusters(self) -> Integers:
+        """Stand-ins for environments: groups of similar users."""
+        inputs = Inputs(self.log.x, self.log.categorical)
+        z = torch.cat([inputs(part) for part in torch.tensor(self.log.x).split(4_096)]).numpy()
+        centres, _ = kmeans(z[:: 1 + len(z) // 5_000], INFERRED_ENVIRONMENTS, iter=3, rng=self.seed)
+        return vq(z, centres)[0].astype(np.int64)
+
+    def stability_findings(self, hyper: Hyper) -> list[Finding]:
+        findings = [
+            Finding("unstable", f"The model does not use {quoted(name)}: {why}.", name)
+            for name, why in self.unstable(hyper).items()
+        ]
+        if self.log.environments is None:
+            message = (
+                "No environment was named, so whether each feature's link to the effect holds "
+                "over time could not be tested. Name a week, date or region with --environment."
+            )
+        elif not hyper.screen:
+            message = (
+                "This model uses every feature, whether or not its link to the effect is stable."
+            )
+        elif findings:
+            return findings
+        else:
+            message = "No feature's link to the effect was seen to change between environments."
+        return [*findings, Finding("stability", message)]

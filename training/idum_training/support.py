@@ -1,0 +1,61 @@
+"""Whether users like this one ever got an arm. Below 1, the arm is not offered to them."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from idum_training.fit import fit, out_of_fold
+from idum_training.job import Job
+from idum_training.networks.baselines import arm_errors
+from idum_training.networks.hyper import Hyper
+from idum_training.networks.layers import mlp
+from idum_training.networks.learner import Batch, Learner, Task
+from idum_training.nuisance import RARE
+
+RECIPIENTS_EXCLUDED = 0.002
+"""At most this share of an arm's own recipients would be ruled out."""
+WORTH_A_NETWORK = 0.002
+
+
+class Propensity(Learner):
+    def __init__(self, task: Task, hyper: Hyper) -> None:
+        super().__init__(task, hyper)
+        self.network = mlp(task.members, task.columns, 16, task.arms)
+
+    def raw(self, x: Tensor) -> Tensor:
+        return self.network(x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.raw(x).softmax(2)
+
+    def errors(self, raw: Tensor, batch: Batch) -> Tensor:
+        return arm_errors(raw, batch)
+
+
+class Support(nn.Module):
+    """[rows, columns] to [members, rows, arms]: each arm's chance, over the least that counts."""
+
+    least: Tensor
+
+    def __init__(self, propensity: Learner, least: Tensor) -> None:
+        super().__init__()
+        self.propensity = propensity
+        self.register_buffer("least", least)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.propensity(x)[..., 1:] / self.least
+
+
+def fit_support(job: Job) -> Support | None:
+    """None where every kind of user got every arm."""
+    if job.nuisance.rare[:, 1:].mean(0).max() < WORTH_A_NETWORK:
+        return None
+    data = job.data | {"weight": torch.ones_like(job.data["weight"])}
+    propensity = fit(Propensity(job.task, replace(job.hyper, rounds=15, ridge=1e-5)), data)
+    chances, least = out_of_fold(propensity, data), []
+    for arm in range(1, job.task.arms):
+        got = data["arm"] == arm
+        lowest = chances[got, arm].kthvalue(1 + int(RECIPIENTS_EXCLUDED * int(got.sum()))).values
+        least.append(torch.minimum(lowest, RARE * got.float().mean()).clamp(min=1e-6))
+    return Support(propensity, torch.stack(least))
