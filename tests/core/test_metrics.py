@@ -106,8 +106,9 @@ def test_a_bin_with_one_arm_is_not_estimable():
     [(0.15, 0.1, "target"), (0, 0.1, "same_offer"), (0, 0, "no_effect")],
 )
 def test_each_verdict_is_possible(slope, average, verdict):
-    evidence, score = trial(1, 8_000, slope, average)
-    assert summary(evidence, 0.1 + 0.1 * score)["verdict"] == verdict
+    trials = (trial(seed, 3_000, slope, average) for seed in range(60))
+    verdicts = [summary(evidence, 0.1 + 0.1 * score)["verdict"] for evidence, score in trials]
+    assert verdicts.count(verdict) >= 54
 
 
 def test_doubly_robust_figures_see_through_targeting():
@@ -146,8 +147,8 @@ def test_rare_large_spend_does_not_show_a_false_gain():
     for _ in range(600):
         arm = (rng.random(20_000) < 0.9).astype(int)
         evidence = randomised(arm, (rng.random(20_000) < 0.006) * rng.lognormal(4.3, 0.9, 20_000))
-        gains.append(evidence.mean(evidence.effects[:, 0]).interval()["low"] > 0)
-    assert np.mean(gains) < 0.055
+        gains.append(evidence.average_effect(0).interval()["low"] > 0)
+    assert np.mean(gains) < 0.035
 
 
 def test_a_users_repeated_rows_count_once():

@@ -62,13 +62,13 @@ def test_another_address_needs_keys(idum, store):
 
 
 @pytest.mark.parametrize(
-    ("key", "model", "metrics"),
+    ("key", "manifest", "metrics"),
     [("first", 200, 200), ("second", 200, 200), ("scraper", 401, 200), ("firs", 401, 401)],
 )
-def test_each_key_opens_what_it_should(keyed, key, model, metrics):
+def test_each_key_opens_what_it_should(keyed, key, manifest, metrics):
     assert [
         keyed.get(path, headers=bearer(key)).status_code for path in ("/model", "/metrics")
-    ] == [model, metrics]
+    ] == [manifest, metrics]
 
 
 def test_only_health_and_docs_need_no_key(keyed):

@@ -11,7 +11,7 @@ from idum_training.study import Study
 
 SHOP = {"treatment": "coupon", "control": "none", "outcome": "bought", "id": "user_id"}
 SHOP_FLAGS = [part for flag, name in SHOP.items() for part in (f"--{flag}", name)]
-QUICK = {"rounds": 5, "taught_rounds": 3}
+QUICK = {"rounds": 5}
 
 
 def shop_users(users, draw=1):

@@ -1,4 +1,8 @@
-"""The default model: three IDUM networks, blended and calibrated on rows that they never saw."""
+"""The default model: two IDUM networks, blended and calibrated on rows that they never saw.
+
+One learns from the outcomes. The other learns from teachers, which are better on some logs but
+are not networks. How much each source counts is the log's to decide.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,121 +12,132 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor, nn
 
+from idum_training import teachers
 from idum_training.fit import fit, out_of_fold
 from idum_training.job import Job
-from idum_training.log import Floats, Integers
+from idum_training.leading import leading_columns
+from idum_training.log import Floats
 from idum_training.networks.learner import Learner
-from idum_training.networks.variants import Likelihood, Robust, Taught
-from idum_training.teacher import lessons
+from idum_training.networks.variants import Likelihood, Taught
 
-PRIOR_SPREAD = 0.3
-"""How far a part's weight is expected to lie from an equal share, before the log is heard."""
+PRIOR_SPREAD = 0.25
+"""How far a source's weight is expected to lie from an equal share, before the log is heard."""
+USED_PRICE, UNUSED_PRICE = 0.3, 8.0
+"""What a feature's sparsity penalty is multiplied by, as the trees used it or did not."""
+STUDENT_ROUNDS = 10
 NEGLIGIBLE = 0.02
 CENTRING_ROWS = 4_000
 
 
 class Blend(nn.Module):
-    """The baseline is the likelihood network's; the uplift is a weighted sum over the parts."""
+    """[rows, columns] to [members, rows, 1 + arms]. The baseline is the likelihood network's."""
 
     shift: Tensor
 
     def __init__(
-        self, parts: Mapping[str, Learner], weights: Mapping[str, float], shift: Tensor
+        self, likelihood: Learner, taught: Learner | None, weights: Mapping[str, float]
     ) -> None:
         super().__init__()
-        self.weights = dict(weights)
-        self.parts = nn.ModuleDict(
-            {n: part for n, part in parts.items() if weights[n] or n == "likelihood"}
-        )
-        self.register_buffer("shift", shift)
+        self.likelihood, self.taught, self.weights = likelihood, taught, dict(weights)
+        self.register_buffer("shift", torch.zeros(likelihood.members, 1, likelihood.arms))
 
     def forward(self, x: Tensor) -> Tensor:
-        outputs = {name: part(x) for name, part in self.parts.items()}
-        blended = outputs["likelihood"][..., :1] + self.shift
-        for name, output in outputs.items():
-            blended = blended + self.weights[name] * _uplift(output)
-        return blended
+        outcomes = self.likelihood(x)
+        baseline = outcomes[..., :1]
+        blended = baseline + self.weights["likelihood"] * (outcomes - baseline) + self.shift
+        return blended if self.taught is None else blended + self.taught(x)
 
 
 def fit_blend(job: Job) -> Blend:
-    parts, surprise = fit_parts(job)
-    return blend(job, parts, surprise)
-
-
-def fit_parts(job: Job) -> tuple[dict[str, Learner], Floats]:
-    """The networks, and what neither they nor the trees can predict of each outcome."""
-    hyper, nuisance, task = job.hyper, job.nuisance, job.task
+    hyper, nuisance = job.hyper, job.nuisance
+    task = replace(job.task, leading=leading_columns(job) if hyper.shapes else ())
     data = job.data | {"weight": job.tensor(nuisance.overlap) * job.balancing}
-    gains = job.forest.forest.gains()[:, : len(job.log.features)]
-    task = replace(task, leading=_leading(task.inputs.owner.cpu().numpy(), gains)[: hyper.leading])
-    priced = replace(task, prices=job.tensor(np.where(gains > 0, hyper.lo, hyper.hi)))
-    parts = {"likelihood": fit(Likelihood(priced, hyper), data)}
+    priced = replace(task, prices=job.tensor(np.where(job.gains > 0, USED_PRICE, UNUSED_PRICE)))
+    likelihood = fit(Likelihood(priced, replace(hyper, quantiles=0)), data)
+    sources = {"likelihood": _uplift_of(likelihood, job)}
+    if hyper.trees:
+        sources["trees"] = teachers.tree_teacher(job)
+    if hyper.regression:
+        sources["regression"] = teachers.regression_teacher(job, task, data)
 
-    by_network = job.log.y - (_held_out(parts["likelihood"], job) * nuisance.propensity).sum(1)
-    gap = nuisance.surprise - by_network
-    surprise = nuisance.surprise - gap * np.clip(
-        gap @ nuisance.surprise / (gap @ gap + 1e-30), 0, 1
-    )
-    if hyper.robust:
-        more = {
-            "surprise": job.tensor(surprise),
-            "lottery": job.tensor(nuisance.lottery),
-            "weight": job.tensor(nuisance.correction) * job.balancing,
-        }
-        noisy = replace(task, noise=float(surprise.std() / task.link.spread))
-        parts["robust"] = fit(
-            Robust(noisy, replace(hyper, sparsity=hyper.robust_sparsity)), data | more
+    surprise = _surprise(likelihood, job)
+    weights = dict.fromkeys(sources, 1 / len(sources))
+    if hyper.calibrate:
+        weights = _weights(
+            {name: _centred(source, job) for name, source in sources.items()}, surprise, job
         )
-    if hyper.teacher:
+    del sources["likelihood"]
+    taught = None
+    if any(weights[name] for name in sources):
+        lessons = teachers.lessons(job, sources, weights)
+        level = lessons["teacher"].mean((0, 1))
+        scale = float((lessons["teacher"] - level)[..., 1:].std()) + 1e-6 * task.link.spread
         student = replace(
-            hyper, sparsity=0.0, quantiles=hyper.taught_quantiles, rounds=hyper.taught_rounds
+            hyper,
+            sparsity=hyper.sparsity / 30,
+            rounds=min(hyper.rounds, STUDENT_ROUNDS),
+            hidden=2 * hyper.hidden,
         )
-        taught = lessons(job)
-        scale = float(taught["teacher"][..., 1:].std(0).mean()) + 1e-6 * task.link.spread
-        parts["taught"] = fit(Taught(task, student, taught["teacher"].mean((0, 1)), scale), taught)
-    return parts, surprise
+        taught = fit(Taught(priced, student, level, scale), lessons)
+    blend = Blend(likelihood, taught, weights).to(job.device)
+    if hyper.calibrate:
+        _calibrate(blend, surprise, job)
+    return blend
 
 
-def blend(job: Job, parts: Mapping[str, Learner], surprise: Floats) -> Blend:
-    """Weights that are not negative, and a shift for each arm, that minimise the held-out R-loss."""
-    equal = np.full(len(parts), 1 / len(parts))
-    with torch.no_grad():
-        sample = job.data["x"][:: 1 + len(surprise) // CENTRING_ROWS]
-        means = (
-            torch.stack([_uplift(part(sample)).mean(1) for part in parts.values()]).cpu().numpy()
-        )
-    if not job.hyper.calibrate:
-        return Blend(
-            parts, dict(zip(parts, equal.tolist(), strict=True)), job.tensor(0 * means[0, :, None])
-        )
+def _uplift_of(network: nn.Module, job: Job) -> teachers.Teacher:
+    @torch.no_grad()
+    def uplift(member: int, x: np.typing.NDArray[np.float32]) -> Floats:
+        outcomes = torch.cat([network(part)[member] for part in job.task.inputs.of(x).split(4_096)])
+        return (outcomes - outcomes[:, :1]).double().cpu().numpy()
 
-    # A member's mean is the other folds' luck, which runs against its own fold's. So it is removed.
-    root = np.sqrt(job.nuisance.correction)
-    lottery = job.nuisance.lottery * root[:, None]
-    shapes = []
-    for part, mean in zip(parts.values(), means, strict=True):
-        held_out = _held_out(part, job)
-        shapes.append(((held_out - held_out[:, :1] - mean[job.fold]) * lottery).sum(1))
-    columns = np.column_stack([*shapes, surprise * root])
-    levels = np.linalg.lstsq(lottery[:, 1:], columns)[0]
-    columns -= lottery[:, 1:] @ levels
-    pull = (columns[:, -1] - columns[:, :-1] @ equal).std() / PRIOR_SPREAD * np.eye(len(parts))
-    weights = nnls(np.vstack([columns[:, :-1], pull]), np.append(columns[:, -1], pull @ equal))[0]
-    weights[weights < NEGLIGIBLE] = 0
-    level = np.append(0, levels[:, -1] - levels[:, :-1] @ weights)
-    shift = level - np.tensordot(weights, means, 1)
-    return Blend(parts, dict(zip(parts, weights.tolist(), strict=True)), job.tensor(shift[:, None]))
+    return uplift
 
 
-def _leading(owner: Integers, gains: Floats) -> list[int]:
-    """The columns of the features that most folds' trees use, best first; two of a category's."""
-    ranked = [j for j in np.argsort(-gains.sum(0), kind="stable") if (gains[:, j] > 0).mean() > 0.5]
-    return [int(column) for j in ranked for column in np.flatnonzero(owner == j)[:2]]
+def _surprise(likelihood: Learner, job: Job) -> Floats:
+    """What the best mix of the nuisance trees and the network leaves unexplained of each outcome."""
+    nuisance = job.nuisance
+    expected = out_of_fold(likelihood, job.data).double().cpu().numpy()
+    gap = nuisance.surprise - job.log.y + (expected * nuisance.propensity).sum(1)
+    return nuisance.surprise - gap * np.clip(gap @ nuisance.surprise / (gap @ gap + 1e-30), 0, 1)
 
 
-def _uplift(outcomes: Tensor) -> Tensor:
-    return outcomes - outcomes[..., :1]
+def _means(source: teachers.Teacher, job: Job) -> Floats:
+    """[members, 1 + arms], on the same rows for every member."""
+    sample = job.log.x[:: 1 + len(job.fold) // CENTRING_ROWS]
+    return np.array([source(member, sample).mean(0) for member in range(job.task.members)])
 
 
-def _held_out(part: Learner, job: Job) -> Floats:
-    return out_of_fold(part, job.data).double().cpu().numpy()
+def _centred(source: teachers.Teacher, job: Job) -> Floats:
+    """Held-out uplift, less each member's mean: that is the other folds' luck, and misleads."""
+    return teachers.held_out(source, job) - _means(source, job)[job.fold]
+
+
+def _less_levels(columns: Floats, job: Job) -> tuple[Floats, Floats]:
+    """What is left of each column after a constant effect of each arm, and those effects."""
+    root = np.sqrt(job.nuisance.correction)[:, None]
+    lottery = job.nuisance.lottery[:, 1:] * root
+    levels = np.linalg.lstsq(lottery, columns * root)[0]
+    return columns * root - lottery @ levels, levels
+
+
+def _weights(uplifts: Mapping[str, Floats], surprise: Floats, job: Job) -> dict[str, float]:
+    """Those that minimise the held-out R-loss, are not negative, and lean towards equal shares."""
+    effects = [(uplift * job.nuisance.lottery).sum(1) for uplift in uplifts.values()]
+    columns, _ = _less_levels(np.column_stack([*effects, surprise]), job)
+    sources, target, equal = (
+        columns[:, :-1],
+        columns[:, -1],
+        np.full(len(uplifts), 1 / len(uplifts)),
+    )
+    pull = (target - sources @ equal).std() / PRIOR_SPREAD * np.eye(len(uplifts))
+    weights = nnls(np.vstack([sources, pull]), np.append(target, pull @ equal))[0]
+    return dict(zip(uplifts, np.where(weights < NEGLIGIBLE, 0, weights).tolist(), strict=True))
+
+
+def _calibrate(blend: Blend, surprise: Floats, job: Job) -> None:
+    """Shift each arm so that its mean uplift is what the held-out rows show."""
+    source = _uplift_of(blend, job)
+    left = surprise - (_centred(source, job) * job.nuisance.lottery).sum(1)
+    levels = np.append(0, _less_levels(left[:, None], job)[1])
+    blend.shift = job.tensor((levels - _means(source, job))[:, None])

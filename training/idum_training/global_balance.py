@@ -5,19 +5,26 @@ Each column in turn splits the rows in two, as a treatment would, and the weight
 autoencoder's code of the other columns instead (Eq. 7).
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
+from idum_training.fit import fit
+from idum_training.networks.baselines import Dgbr
 from idum_training.networks.hyper import Hyper
+from idum_training.networks.learner import Batch, Learner, Task
 
+Encoder = Callable[[Tensor], Tensor]
 SAMPLE_ROWS = 8_000
 STEPS = 300
 LEARNING_RATE = 0.02
 LARGEST_LOG_WEIGHT = 5.0
 WIDTH = 64
+ALTERNATIONS = 2
 
 
-def balancing_weights(x: Tensor, hyper: Hyper, deep: bool = False) -> Tensor:
+def balancing_weights(x: Tensor, hyper: Hyper, encode: Encoder | None = None) -> Tensor:
     """[rows], with a mean of 1. A small network gives them, so that a sample can teach all rows."""
     sample = x[torch.randperm(len(x), device=x.device)[:SAMPLE_ROWS]]
     above = (sample > (sample.median(0).values + sample.mean(0)) / 2).float()
@@ -25,7 +32,7 @@ def balancing_weights(x: Tensor, hyper: Hyper, deep: bool = False) -> Tensor:
     if len(splits) == 0 or x.shape[1] == 1:
         return torch.ones(len(x), device=x.device)
     others = 1 - torch.eye(x.shape[1], device=x.device)[splits]
-    codes = _codes(sample, others) if deep else None
+    codes = None if encode is None else _codes(sample, others, encode)
     network = nn.Sequential(nn.Linear(x.shape[1], WIDTH), nn.SiLU(), nn.Linear(WIDTH, 1)).to(
         x.device
     )
@@ -47,25 +54,21 @@ def balancing_weights(x: Tensor, hyper: Hyper, deep: bool = False) -> Tensor:
         return weigh(x)
 
 
-def _codes(x: Tensor, others: Tensor) -> Tensor:
-    """[splits, rows, width]: an autoencoder's code of each row, with each split's column blanked."""
-    columns = x.shape[1]
-    encoder = nn.Sequential(
-        nn.Linear(columns, WIDTH), nn.SiLU(), nn.Linear(WIDTH, min(columns, 32))
-    )
-    decoder = nn.Linear(min(columns, 32), columns)
-    both = nn.Sequential(encoder, decoder).to(x.device)
-    optimiser = torch.optim.Adam(both.parameters(), LEARNING_RATE / 2)
-    for _ in range(STEPS):
-        batch = x[torch.randint(len(x), (256,), device=x.device)]
-        optimiser.zero_grad()
-        (both(batch) - batch).square().mean().backward()
-        optimiser.step()
-    with torch.no_grad():
-        # Whitened, since the code's own scale is arbitrary.
-        spreads, axes = torch.linalg.eigh(encoder(x).T.cov())
-        whitening = axes / (spreads + 1e-3 * spreads.max()).sqrt()
-        return torch.stack([encoder(x * kept) @ whitening for kept in others])
+@torch.no_grad()
+def _codes(x: Tensor, others: Tensor, encode: Encoder) -> Tensor:
+    """[splits, rows, width]: each row's code with each split's column blanked, at unit spread."""
+    scale = encode(x).var(0).mean().sqrt() + 1e-9
+    return torch.stack([encode(x * kept) / scale for kept in others])
+
+
+def fit_dgbr(task: Task, hyper: Hyper, data: Batch) -> Learner:
+    """Alternate, as Eq. 7 is solved: the network, then weights that balance its code, then again."""
+    network = fit(Dgbr(task, hyper), data)
+    for _ in range(ALTERNATIONS):
+        trunk = network.get_submodule("trunk")
+        weights = balancing_weights(data["x"], hyper, lambda x, trunk=trunk: trunk(x)[0])  # type: ignore[misc]
+        network = fit(Dgbr(task, hyper), data | {"weight": data["weight"] * weights})
+    return network
 
 
 def effective_share(weights: Tensor) -> float:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from idum.encoder import Matrix
-from idum_training.fit import CHUNK_ROWS
 from idum_training.global_balance import balancing_weights
-from idum_training.log import Integers, Log
+from idum_training.log import Floats, Integers, Log
 from idum_training.networks.hyper import Hyper
 from idum_training.networks.inputs import Inputs
 from idum_training.networks.learner import Batch, Task
@@ -46,7 +45,7 @@ class Job:
         """Rows weigh the same, unless that would let a hidden confounder pass for an effect."""
         plain = not self.hidden_confounders and self.log.logged_chance is None
         return {
-            "x": self.columns(self.log.x),
+            "x": self.task.inputs.of(self.log.x),
             "arm": self.tensor(self.log.arm),
             "y": self.tensor(self.log.y),
             "fold": self.tensor(self.fold),
@@ -64,19 +63,16 @@ class Job:
         )
 
     @cached_property
+    def gains(self) -> Floats:
+        """[members, features]: how much those trees gained from each feature."""
+        return self.forest.forest.gains()[:, : len(self.log.features)]
+
+    @cached_property
     def balancing(self) -> Tensor:
         """Global balancing weights if they are asked for, else 1."""
         if not self.hyper.global_balance:
             return torch.ones(len(self.fold), device=self.device)
         return balancing_weights(self.data["x"], self.hyper)
-
-    def columns(self, x: Matrix) -> Tensor:
-        return torch.cat(
-            [
-                self.task.inputs(self.tensor(part))
-                for part in np.array_split(x, 1 + len(x) // CHUNK_ROWS)
-            ]
-        )
 
     def tensor(self, array: NDArray[np.generic]) -> Tensor:
         return torch.tensor(

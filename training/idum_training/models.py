@@ -11,7 +11,7 @@ from torch import nn
 from idum.errors import IdumError, explained, listed, quoted
 from idum_training.blend import fit_blend
 from idum_training.fit import fit
-from idum_training.global_balance import balancing_weights
+from idum_training.global_balance import fit_dgbr
 from idum_training.job import Job
 from idum_training.networks import baselines
 from idum_training.networks.hyper import Hyper
@@ -37,11 +37,6 @@ def _plain(network: type[Learner]) -> Fitter:
         )
 
     return fitter
-
-
-def _dgbr(job: Job) -> nn.Module:
-    weight = job.data["weight"] * balancing_weights(job.data["x"], job.hyper, deep=True)
-    return fit(baselines.Dgbr(job.task, job.hyper), job.data | {"weight": weight})
 
 
 def _teed(job: Job) -> nn.Module:
@@ -77,7 +72,18 @@ def _teed(job: Job) -> nn.Module:
 MODELS = {
     "idum": Recipe(
         fit_blend,
-        {"sparsity": 0.3, "screen": True, "regularise_every": 8, "sampled_share": 0.1, "kl": 0.002},
+        {
+            "sparsity": 0.3,
+            "hidden": 16,
+            "code": 8,
+            "ridge": 1e-7,
+            "rounds": 20,
+            "patience": 3,
+            "screen": True,
+            "regularise_every": 8,
+            "sampled_share": 0.1,
+            "kl": 0.002,
+        },
     ),
     "idum-paper": Recipe(_plain(Idum)),
     "s-learner": Recipe(_plain(baselines.SLearner)),
@@ -90,7 +96,7 @@ MODELS = {
     "unite": Recipe(_plain(baselines.Unite)),
     "teed": Recipe(_teed),
     "gbr": Recipe(_plain(baselines.Gbr), {"global_balance": True}),
-    "dgbr": Recipe(_dgbr),
+    "dgbr": Recipe(lambda job: fit_dgbr(job.task, job.hyper, job.data)),
 }
 
 

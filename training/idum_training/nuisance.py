@@ -14,7 +14,7 @@ RARE = 0.1
 """An arm is rare for a user whose chance of it is below this part of its overall share."""
 FLOOR = 0.03
 """An estimated chance is held above this part of the arm's share, so no row weighs too much."""
-TARGETED_SCORE = 1.0
+TARGETED_SCORE = 1.5
 """The trees must beat constant shares on held-out rows by this many standard errors."""
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy.cluster.vq import kmeans, vq
 
 from idum.encoder import Encoder
@@ -106,8 +105,7 @@ class Study:
 
     def _clusters(self) -> Integers:
         """Stand-ins for environments: groups of similar users."""
-        inputs = Inputs(self.log.x, self.log.categorical)
-        z = torch.cat([inputs(part) for part in torch.tensor(self.log.x).split(4_096)]).numpy()
+        z = Inputs(self.log.x, self.log.categorical).of(self.log.x).numpy()
         centres, _ = kmeans(z[:: 1 + len(z) // 5_000], INFERRED_ENVIRONMENTS, iter=3, rng=self.seed)
         return vq(z, centres)[0].astype(np.int64)
 

@@ -23,11 +23,13 @@ class Forest:
         return np.asarray(self.boosters[fold].predict(x, num_iteration=self.rounds))
 
     def out_of_fold(self, x: NDArray[np.float32], fold: Integers) -> Floats:
-        return _each_fold(self.predict, x, fold)
+        return each_fold(self.predict, x, fold)
 
     def gains(self) -> Floats:
         """[folds, columns]: how much that fold's trees gained by splitting on the column."""
-        return np.array([booster.feature_importance("gain", self.rounds) for booster in self.boosters])
+        return np.array(
+            [booster.feature_importance("gain", self.rounds) for booster in self.boosters]
+        )
 
 
 def entry_fee(columns: int) -> float:
@@ -135,7 +137,7 @@ class OutcomeForest:
         return self.centre + self.spread * np.column_stack(by_arm)
 
     def out_of_fold(self, x: NDArray[np.float32], fold: Integers) -> Floats:
-        return _each_fold(self.predict, x, fold)
+        return each_fold(self.predict, x, fold)
 
 
 def _with_arm(x: NDArray[np.float32], arm: Integers, arms: int) -> NDArray[np.float32]:
@@ -143,7 +145,7 @@ def _with_arm(x: NDArray[np.float32], arm: Integers, arms: int) -> NDArray[np.fl
     return np.hstack([x, np.eye(arms, dtype=np.float32)[arm]])
 
 
-def _each_fold(
+def each_fold(
     predict: Callable[[int, NDArray[np.float32]], Floats], x: NDArray[np.float32], fold: Integers
 ) -> Floats:
     parts = np.concatenate([predict(k, x[fold == k]) for k in range(fold.max() + 1)])

@@ -109,7 +109,7 @@ class Assessment:
         ranking, among = Ranking.by(score), self.supported[:, arm]
         bins = (ranking.middle * CALIBRATION_BINS).astype(np.int64)
         return {
-            "average_effect": self.evidence.mean(effects, among).interval(),
+            "average_effect": self.evidence.average_effect(arm, among).interval(),
             "mean_predicted": float(score[among].mean()) if among.any() else None,
             "supported_share": float(among.mean()),
             **{figure: value.interval() for figure, value in self.figures[name].items()},
@@ -122,7 +122,7 @@ class Assessment:
     def _group(self, arm: int, among: NDArray[np.bool_]) -> dict[str, Any]:
         """With only one of the two groups present, the effect is not estimable."""
         treated, control = (int((self.evidence.arm[among] == a).sum()) for a in (arm + 1, 0))
-        observed = self.evidence.mean(self.evidence.effects[:, arm], among)
+        observed = self.evidence.average_effect(arm, among)
         return {
             "treated": treated,
             "control": control,

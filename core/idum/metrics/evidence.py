@@ -1,6 +1,6 @@
 """What a log says of each arm's effect on each of its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,3 +36,17 @@ class Evidence:
 
     def mean(self, values: Floats, among: NDArray[np.bool_] | slice = slice(None)) -> Mean:
         return Mean(values[among], None if self.user is None else self.user[among])
+
+    def average_effect(self, arm: int, among: NDArray[np.bool_] | slice = slice(None)) -> Mean:
+        """For one arm (0 is the first).
+
+        A small group that missed the rare big spenders has both a low mean and a low spread, and
+        would look sure of a false gain. So the spread of both groups together sets a floor.
+        """
+        mean, received = self.mean(self.effects[:, arm], among), self.arm[among]
+        pair = np.isin(received, (0, arm + 1))
+        if not pair.any():
+            return mean
+        missed = (self.y - self.expected[np.arange(len(self.y)), self.arm])[among][pair]
+        error = np.sqrt(np.mean(missed**2) * np.sum(self.chance[among][pair] ** -2.0)) / len(pair)
+        return replace(mean, least_error=float(error)) if self.randomised else mean

@@ -29,6 +29,8 @@ class Mean:
     values: Floats
     user: NDArray[np.int64] | None = None
     widening: float = 1.0
+    least_error: float = 0.0
+    """A standard error known by other means. The interval is never narrower than it implies."""
 
     def __sub__(self, other: Self) -> "Mean":
         return Mean(self.values - other.values, self.user, self.widening)
@@ -46,7 +48,8 @@ class Mean:
         low, high = (
             mean - spread * self.widening * _unskewed(z, skew) for z in (NORMAL_95, -NORMAL_95)
         )
-        return {"estimate": mean, "low": low, "high": high}
+        reach = NORMAL_95 * self.least_error
+        return {"estimate": mean, "low": min(low, mean - reach), "high": max(high, mean + reach)}
 
 
 def _unskewed(z: float, skew: float) -> float:

@@ -44,11 +44,11 @@ def verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
     arm, unit = summary["best_single_arm"], f"extra {quoted(outcome)} per {PER:,} users"
     if summary["verdict"] == "target":
         top = next(row for row in summary["gain"] if row["depth"] == 0.3)
-        other = f"{quoted(arm)} at random brings {per_thousand(top['same_offer'])}"
+        other = f"{quoted(arm)} to a random 30% brings {per_thousand(top['same_offer'])}"
         return (
             "Targeting pays: the model finds users who respond more than others.",
             f"Offers to the best 30% of users bring {per_thousand(top['policy'])} {unit}. "
-            + (f"As many of {other}." if arm else "Offers at random bring nothing."),
+            + (f"Giving {other}." if arm else "Offers at random bring nothing."),
         )
     lead = f"The model's lead over offers at random is {per_thousand(summary['advantage'])}."
     if summary["verdict"] == "same_offer":

@@ -94,7 +94,9 @@ class Dgbr(Tarnet):
         self.decoder = Dense(task.members, hyper.code, task.columns)
 
     def more(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
-        return self.mean((self.decoder(code) - batch["x"]).square().mean(2), batch)
+        lasso = (self.trunk.get_parameter("0.weight").square().sum(2) + 1e-8).sqrt().sum(1).mean()
+        rebuilt = self.mean((self.decoder(code) - batch["x"]).square().mean(2), batch)
+        return self.hyper.reconstruction * rebuilt + self.hyper.sparsity / self.rows**0.5 * lasso
 
 
 class Gbr(Learner):

@@ -13,7 +13,8 @@ class Basis(nn.Module):
     """The input columns; two curves of each `leading` column and the product of each pair of them;
     and `bins` piecewise-linear quantile features of each leading number, which draw sharp steps.
 
-    `group` is each output column's penalty group. The first groups are the features.
+    `group` is each output column's penalty group. The first groups are the features. `family` is
+    its kind: 0 plain, 1 leading, 2 a curve, 3 a product, 4 a quantile feature.
     """
 
     curved: Tensor
@@ -27,6 +28,8 @@ class Basis(nn.Module):
         curved = [column for column in leading if column < inputs.numbers]
         pairs = [(a, b) for a, b in combinations(leading, 2) if owner[a] != owner[b]]
         self.features, self.bins = max(owner) + 1, bins
+        plain = [int(column in leading) for column in range(len(owner))]
+        self.family = [*plain, *[2] * 2 * len(curved), *[3] * len(pairs), *[4] * bins * len(curved)]
         shapes = range(self.features, self.features + 2 * len(curved) + len(pairs))
         indices = {
             "curved": curved,
@@ -35,12 +38,17 @@ class Basis(nn.Module):
         }
         for name, index in indices.items():
             self.register_buffer(name, torch.tensor(index, dtype=torch.long))
-        self.register_buffer("edges", torch.special.ndtri(torch.linspace(0.02, 0.98, bins + 1))[:, None])
+        self.register_buffer(
+            "edges", torch.special.ndtri(torch.linspace(0.02, 0.98, bins + 1))[:, None]
+        )
 
     def forward(self, columns: Tensor) -> Tensor:
         parts, numbers = [columns], columns[:, self.curved]
         if len(self.curved):
-            parts += [2 * torch.tanh(1.5 * numbers) - numbers, 2 * (numbers * numbers + 0.25).sqrt() - 2]
+            parts += [
+                2 * torch.tanh(1.5 * numbers) - numbers,
+                2 * (numbers * numbers + 0.25).sqrt() - 2,
+            ]
         if len(self.pairs):
             squashed = 1.5 * torch.tanh(columns)
             parts.append(squashed[:, self.pairs[0]] * squashed[:, self.pairs[1]])

@@ -1,54 +1,54 @@
 """Every number that shapes a fit. docs/models.md gives the reason for each default."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+def _within(default: float, least: float, most: float = 1e4) -> Any:
+    """pydantic checks a user's value against a field's metadata, so this file need not import it."""
+    return field(default=default, metadata={"ge": least, "le": most})
 
 
 @dataclass(frozen=True)
 class Hyper:
-    hidden: int = 32
-    code: int = 16
-    learning_rate: float = 0.01
-    batch: int = 512
-    rounds: int = 50
+    hidden: int = _within(32, 1, 1024)
+    code: int = _within(16, 1, 1024)
+    learning_rate: float = _within(0.01, 1e-6, 1)
+    batch: int = _within(512, 32, 2**20)
+    rounds: int = _within(50, 1, 1024)
     """At most. A round is one pass over the rows, held to between 40 and 120 steps."""
-    patience: int = 5
-    ridge: float = 1e-4
+    patience: int = _within(5, 1, 1024)
+    ridge: float = _within(1e-4, 0)
 
     # IDUM (Eq. 15). `invariance`, `mask` and `balance` switch off for the paper's three ablations.
     invariance: bool = True
     mask: bool = True
-    balance: float = 0.01
+    balance: float = _within(0.01, 0)
     discrepancy: Literal["mmd", "wasserstein"] = "mmd"
-    monotonicity: float = 0.01
+    monotonicity: float = _within(0.01, 0)
     monotonicity_sign: Literal["agreement", "printed"] = "agreement"
-    separability: float = 0.01
-    margin: float = 0.7
-    kl: float = 0.01
-    keep: float = 0.6
-    temperature: float = 0.5
+    separability: float = _within(0.01, 0)
+    margin: float = _within(0.7, 0)
+    kl: float = _within(0.01, 0)
+    keep: float = _within(0.6, 1e-6, 1)
+    temperature: float = _within(0.5, 0.01)
     served_mask: Literal["expected", "top-k"] = "expected"
-    sampled_share: float = 0.5
+    sampled_share: float = _within(0.5, 1e-6, 1)
     """The part of the sufficiency loss that is taken on the sampled code, not on the served one."""
+    regularise_every: int = _within(1, 1, 1024)
+    """The PNS and balancing terms cost more than the rest of a step, so they may skip steps."""
 
     # What the default model adds.
-    regularise_every: int = 1
-    sparsity: float = 0.0
-    shape_price: float = 1.0
-    leading: int = 10
-    lo: float = 0.3
-    hi: float = 4
-    quantiles: int = 0
-    robust: bool = True
-    robust_sparsity: float = 0.5
-    teacher: bool = True
-    taught_quantiles: int = 8
-    taught_rounds: int = 10
-    C: float = 0.3
-    R: float = 0.05
+    sparsity: float = _within(0.0, 0)
+    shapes: bool = True
+    trees: bool = True
+    regression: bool = True
+    quantiles: int = _within(8, 0, 64)
     calibrate: bool = True
     screen: bool = False
     infer_environments: bool = False
+
+    reconstruction: float = _within(0.1, 0)
     global_balance: bool = False
-    decorrelation: float = 1.0
+    decorrelation: float = _within(1.0, 0)
     """How hard the global balancing weights pull, against their own spread."""

@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor, nn
 
+from idum_training.networks.basis import Basis
 from idum_training.networks.discrepancy import discrepancy
 from idum_training.networks.hyper import Hyper
-from idum_training.networks.basis import Basis
 from idum_training.networks.layers import Dense, Heads, reverse_gradient
 from idum_training.networks.learner import Batch, Learner, Task, first_rows, received
 from idum_training.networks.mask import Mask
 
 CODE_NOISE = 0.1
 """The fixed standard deviation of both encoders. The prior is a standard normal."""
+KNEE = 0.3
+LATER_RIDGE = 0.2
 WARM_UP_STEPS = 100
 SAMPLED_ROWS = 96
 """The terms that need sampled codes and masks are estimated on this many rows of a batch."""
@@ -36,7 +38,7 @@ class Idum(Learner):
         self.mask = Mask(copies, hyper) if hyper.mask and hyper.invariance else None
         self.heads = Heads(copies, hyper.code, hyper.code, task.arms)
         self.noise = task.noise
-        prices = torch.full((task.members, int(self.basis.group.max()) + 1), hyper.shape_price)
+        prices = torch.ones(task.members, int(self.basis.group.max()) + 1)
         prices[:, : self.basis.features] = 1.0 if task.prices is None else task.prices
         self.register_buffer("prices", prices.repeat(self.towers, 1), persistent=False)
 
@@ -84,7 +86,7 @@ class Idum(Learner):
         hidden, code = hidden[:, :SAMPLED_ROWS], code[:, :SAMPLED_ROWS]
         offset = self.necessity(hidden.detach())
         sampled = code + CODE_NOISE * torch.randn_like(code)
-        mask = torch.ones_like(code) if self.mask is None else self.served_to_sampled(sampled, warm)
+        mask = torch.ones_like(code) if self.mask is None else self._sampled_mask(sampled, warm)
         # The necessity encoder maximises monotonicity, which everything else minimises.
         twin = sampled + reverse_gradient(offset)
         raw, twin_raw = self.predict(torch.cat([sampled * mask, twin * mask], 1)).chunk(2, 1)
@@ -104,23 +106,20 @@ class Idum(Learner):
             "kl": hyper.kl * (kl * present).mean(),
         }
 
-    def served_to_sampled(self, code: Tensor, warm: float) -> Tensor:
+    def _sampled_mask(self, code: Tensor, warm: float) -> Tensor:
         """The Gumbel mask, eased in from the served one."""
         assert self.mask is not None
         sampled = self.mask.sample(code)
         return sampled if warm == 1 else torch.lerp(self.mask(code), sampled, warm)
 
     def _sparsity(self) -> Tensor:
-        """A concave penalty on each feature's weights, at the size of the noise in their gradient."""
-        owner = self.basis.group
+        """A concave penalty on each group's weights, at the size of the noise in their gradient."""
         squares = self.backbone.weight.square().sum(2)
-        norms = (torch.zeros_like(self.prices).index_add(1, owner, squares) + 1e-8).sqrt()
-        c, r = self.hyper.C, self.hyper.R
-        upper = sum(
-            w.square().sum()
-            for w in (self.sufficiency.weight, self.heads.first.weight, self.heads.weight)
-        )
-        strength = self.hyper.sparsity * self.noise / self.rows**0.5
-        return (
-            strength * (c * (self.prices * torch.log1p(norms / c)).sum() + r * upper) / self.members
-        )
+        norms = (
+            torch.zeros_like(self.prices).index_add(1, self.basis.group, squares) + 1e-8
+        ).sqrt()
+        groups = KNEE * (self.prices * torch.log1p(norms / KNEE)).sum()
+        # Without this, small first weights and large later ones would dodge the penalty.
+        later = (self.sufficiency.weight, self.heads.first.weight, self.heads.weight)
+        dodge = LATER_RIDGE * sum(weight.square().sum() for weight in later)
+        return self.hyper.sparsity * self.noise / self.rows**0.5 * (groups + dodge) / self.members

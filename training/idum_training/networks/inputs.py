@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 KNOT_SCORES = np.array([-3.1, -2.4, -1.8, -1.2, -0.6, 0, 0.6, 1.2, 1.8, 2.4, 3.1])
 FEW_VALUES = 12
+CHUNK_ROWS = 2_048
 SAMPLE_ROWS = 100_000
 
 
@@ -78,6 +79,11 @@ class Inputs(nn.Module):
             flags = self.flags(x)
             parts.append((flags - self.shares * (1 - self.strange(flags))) * self.scales)
         return torch.cat(parts, 1)
+
+    def of(self, x: NDArray[np.float32]) -> Tensor:
+        """`forward` for a whole log, a chunk at a time."""
+        chunks = (x[start : start + CHUNK_ROWS] for start in range(0, len(x), CHUNK_ROWS))
+        return torch.cat([self(torch.tensor(chunk, device=self.start.device)) for chunk in chunks])
 
     def flags(self, x: Tensor) -> Tensor:
         raw = x[:, self.flagged]

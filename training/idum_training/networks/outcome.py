@@ -49,6 +49,16 @@ class Link:
             ) / self.spread
         return (raw - (y - self.mean) / self.spread) ** 2 / 2
 
+    def scoring(self, raw: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-likelihood's slope in `raw`, and its expected curvature, up to one constant."""
+        expected = self.expected(raw)
+        if self.kind == "binary":
+            return y - expected, (expected * (1 - expected)).clamp(min=self.spread**2 / 20)
+        if self.kind == "spend":
+            curvature = (expected / self.mean) ** (2 - TWEEDIE_POWER)
+            return curvature * (y / expected - 1), curvature
+        return (y - expected) / self.spread, torch.ones_like(raw)
+
     def bounded(self, outcome: Tensor) -> Tensor:
         if self.kind == "real":
             return outcome

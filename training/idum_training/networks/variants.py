@@ -1,4 +1,4 @@
-"""The three IDUM networks that the default model blends. Each is at its best on another kind of log."""
+"""The two IDUM networks that the default model blends."""
 
 from torch import Tensor
 
@@ -17,26 +17,8 @@ class Likelihood(Idum):
         return baseline[..., :1] + (effect - effect[..., :1]) * 0.5
 
 
-class Direct(Idum):
-    """Its heads give the uplift itself, so it says nothing of the baseline."""
-
-    def predict(self, code: Tensor) -> Tensor:
-        heads = self.heads(code)
-        return (heads - heads[..., :1]) * 0.5
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.link.spread * self.raw(x)
-
-
-class Robust(Direct):
-    """Fitted to what the trees leave unexplained of both outcome and arm (the R-loss)."""
-
-    def errors(self, raw: Tensor, batch: Batch) -> Tensor:
-        return (batch["surprise"] / self.link.spread - (raw * batch["lottery"]).sum(2)) ** 2 / 2
-
-
-class Taught(Direct):
-    """Fitted to the uplift that its fold's tree teacher gives."""
+class Taught(Idum):
+    """Its heads give the uplift itself, fitted to that of its fold's teachers."""
 
     level: Tensor
 
@@ -45,6 +27,10 @@ class Taught(Direct):
         super().__init__(task, hyper)
         self.register_buffer("level", level)
         self.scale = scale
+
+    def predict(self, code: Tensor) -> Tensor:
+        heads = self.heads(code)
+        return heads - heads[..., :1]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.level + self.scale * self.raw(x)

@@ -1,0 +1,85 @@
+"""Kuang et al.'s bias-rate experiment: LR, DLR, GBR and DGBR, on the networks that `idum` ships.
+
+Features are binary: stable ones S, which cause Y, and noisy ones V. A row is kept with
+probability r if the first V agrees with Y, else 1 - r. Models learn at r = 0.85, and are judged
+by RMSE at each r from 0.1 to 0.9.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from idum.metrics.ranking import average_and_stability
+from idum_training.devices import seeded
+from idum_training.fit import fit
+from idum_training.global_balance import balancing_weights, fit_dgbr
+from idum_training.models import hyper_for
+from idum_training.networks.baselines import Dgbr, Gbr
+from idum_training.networks.inputs import Inputs
+from idum_training.networks.learner import Task
+from idum_training.networks.outcome import Link
+
+STABLE, NOISY, ROWS, TRAINING_RATE = 8, 12, 2_000, 0.85
+RATES = np.arange(1, 10) / 10
+STRUCTURES = ("S and V independent", "S causes V", "V causes S")
+MODELS = {"LR": "gbr", "DLR": "dgbr", "GBR": "gbr", "DGBR": "dgbr"}
+Drawn = tuple[NDArray[np.float32], NDArray[np.float64]]
+
+
+def draw(structure: str, rate: float, rng: np.random.Generator) -> Drawn:
+    s, v = rng.normal(size=(4 * ROWS, STABLE)), rng.normal(size=(4 * ROWS, NOISY))
+    if structure == "S causes V":
+        v = 2 * v + (s + np.roll(s, 1, 1))[:, np.arange(NOISY) % STABLE]
+    elif structure == "V causes S":
+        s = 2 * s + (v + np.roll(v, 1, 1))[:, :STABLE]
+    s, v = s > 0, v > 0
+    signal = s[:, :4] @ [3.0, -6.0, 4.5, -3.0] + (s[:, 4:] & np.roll(s[:, 4:], 1, 1)) @ [
+        4,
+        -3,
+        5,
+        -3,
+    ]
+    y = expit(signal) + rng.normal(0, 0.2, len(s)) >= 0.5
+    kept = np.flatnonzero(rng.random(len(y)) < np.where(v[:, 0] == y, rate, 1 - rate))[:ROWS]
+    return np.hstack([s, v])[kept].astype(np.float32), y[kept].astype(np.float64)
+
+
+def errors(structure: str, model: str, seed: int, **settings: object) -> tuple[float, float]:
+    rng, name = np.random.default_rng(seed), MODELS[model]
+    x, y = draw(structure, TRAINING_RATE, rng)
+    hyper, task = (
+        hyper_for(name, settings),
+        Task(Inputs(x, [False] * x.shape[1]), Link.of(y), 1, len(y), 4),
+    )
+    with seeded(seed, torch.device("cpu"), len(y)):
+        columns, rows = task.inputs.of(x), torch.arange(len(y))
+        data = {
+            "x": columns,
+            "y": torch.tensor(y).float(),
+            "arm": 0 * rows,
+            "fold": rows % 4,
+            "weight": torch.ones(len(y)),
+        }
+        if model == "GBR":
+            data["weight"] = balancing_weights(columns, hyper)
+        network = (
+            fit_dgbr(task, hyper, data)
+            if model == "DGBR"
+            else fit((Dgbr if name == "dgbr" else Gbr)(task, hyper), data)
+        )
+    tests = (draw(structure, rate, rng) for rate in RATES)
+    misses = [network(task.inputs.of(x)).mean(0)[:, 0].numpy() - y for x, y in tests]
+    return average_and_stability(np.array([np.sqrt(np.mean(miss**2)) for miss in misses]))
+
+
+def bias_rate(_: object) -> Iterator[Sequence[str]]:
+    """Average error / stability error."""
+    yield ["Structure", *MODELS]
+    for structure in STRUCTURES:
+        means = [
+            np.mean([errors(structure, model, seed) for seed in range(1, 6)], 0) for model in MODELS
+        ]
+        yield [structure, *(f"{average:.3f} / {stability:.3f}" for average, stability in means)]

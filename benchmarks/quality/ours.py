@@ -1,0 +1,49 @@
+"""Our own models on a problem. A contender is a model's name, then any changes to its settings."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from benchmarks.quality.problems import Problem
+from idum.encoder import Encoder
+from idum.tables import Table
+from idum_training.log import Roles, read_log
+from idum_training.models import hyper_for
+from idum_training.study import Study
+
+WITHOUT_ENVIRONMENT = "no-environment"
+
+
+class Ours:
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self.seed = problem, seed
+        self._study = cache(self._new_study)
+
+    def _new_study(self, environment: str | None) -> Study:
+        table = self.problem.train.select(
+            *self.problem.features, "t", "y", *filter(None, [environment])
+        )
+        return Study(
+            read_log(Table(table), Roles("t", "y", environment=environment)), self.seed, "cpu"
+        )
+
+    def predict(self, contender: str) -> dict[str, NDArray[np.float64]]:
+        """`idum,mask=false,no-environment` is `idum` with no mask, and with no `--environment`."""
+        model, *changes = contender.split(",")
+        study = self._study(None if WITHOUT_ENVIRONMENT in changes else self.problem.environment)
+        settings = dict(change.split("=") for change in changes if change != WITHOUT_ENVIRONMENT)
+        # TEED alone reads it: the features of the users that it will be judged on.
+        target = Table(list(self.problem.tests.values())[-1].select(self.problem.features))
+        fitted = study.fit(model, hyper_for(model, settings), target if model == "teed" else None)
+        encoder = Encoder(fitted.job.log.features)
+        return {
+            name: np.concatenate(
+                [
+                    fitted.served(part)[1][:, 0]
+                    for part in torch.tensor(encoder.frame(users)).split(4_096)
+                ]
+            )
+            for name, users in self.problem.tests.items()
+        } | {"verdict": np.array(fitted.assessment.summary()["verdict"])}
