@@ -2,10 +2,11 @@
 
 Features are binary: stable ones S, which cause Y, and noisy ones V. A row is kept with
 probability r if the first V agrees with Y, else 1 - r. Models learn at r = 0.85, and are judged
-by RMSE at each r from 0.1 to 0.9.
+by RMSE at each r from 0.1 to 0.9. A sharp outcome is all but fixed by S; a noisy one is not.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ MODELS = {"LR": "gbr", "DLR": "dgbr", "GBR": "gbr", "DGBR": "dgbr"}
 Drawn = tuple[NDArray[np.float32], NDArray[np.float64]]
 
 
-def draw(structure: str, rate: float, rng: np.random.Generator) -> Drawn:
+def draw(structure: str, sharp: bool, rate: float, rng: np.random.Generator) -> Drawn:
     s, v = rng.normal(size=(4 * ROWS, STABLE)), rng.normal(size=(4 * ROWS, NOISY))
     if structure == "S causes V":
         v = 2 * v + (s + np.roll(s, 1, 1))[:, np.arange(NOISY) % STABLE]
@@ -42,16 +43,16 @@ def draw(structure: str, rate: float, rng: np.random.Generator) -> Drawn:
         5,
         -3,
     ]
-    y = expit(signal) + rng.normal(0, 0.2, len(s)) >= 0.5
+    y = expit(10 * signal + 2.5 if sharp else signal) + rng.normal(0, 0.2, len(s)) >= 0.5
     kept = np.flatnonzero(rng.random(len(y)) < np.where(v[:, 0] == y, rate, 1 - rate))[:ROWS]
     return np.hstack([s, v])[kept].astype(np.float32), y[kept].astype(np.float64)
 
 
-def errors(structure: str, model: str, seed: int, **settings: object) -> tuple[float, float]:
+def errors(structure: str, sharp: bool, model: str, seed: int) -> tuple[float, float]:
     rng, name = np.random.default_rng(seed), MODELS[model]
-    x, y = draw(structure, TRAINING_RATE, rng)
+    x, y = draw(structure, sharp, TRAINING_RATE, rng)
     hyper, task = (
-        hyper_for(name, settings),
+        hyper_for(name),
         Task(Inputs(x, [False] * x.shape[1]), Link.of(y), 1, len(y), 4),
     )
     with seeded(seed, torch.device("cpu"), len(y)):
@@ -70,16 +71,16 @@ def errors(structure: str, model: str, seed: int, **settings: object) -> tuple[f
             if model == "DGBR"
             else fit((Dgbr if name == "dgbr" else Gbr)(task, hyper), data)
         )
-    tests = (draw(structure, rate, rng) for rate in RATES)
+    tests = (draw(structure, sharp, rate, rng) for rate in RATES)
     misses = [network(task.inputs.of(x)).mean(0)[:, 0].numpy() - y for x, y in tests]
     return average_and_stability(np.array([np.sqrt(np.mean(miss**2)) for miss in misses]))
 
 
 def bias_rate(_: object) -> Iterator[Sequence[str]]:
     """Average error / stability error."""
-    yield ["Structure", *MODELS]
-    for structure in STRUCTURES:
+    yield ["Outcome", "Structure", *MODELS]
+    for sharp, structure in product((False, True), STRUCTURES):
         means = [
-            np.mean([errors(structure, model, seed) for seed in range(1, 6)], 0) for model in MODELS
+            np.mean([errors(structure, sharp, model, seed) for seed in range(1, 6)], 0) for model in MODELS
         ]
-        yield [structure, *(f"{average:.3f} / {stability:.3f}" for average, stability in means)]
+        yield ["sharp" if sharp else "noisy", structure, *(f"{average:.3f} / {stability:.3f}" for average, stability in means)]

@@ -96,7 +96,7 @@ MODELS = {
     "unite": Recipe(_plain(baselines.Unite)),
     "teed": Recipe(_teed),
     "gbr": Recipe(_plain(baselines.Gbr), {"global_balance": True}),
-    "dgbr": Recipe(lambda job: fit_dgbr(job.task, job.hyper, job.data)),
+    "dgbr": Recipe(lambda job: fit_dgbr(job.task, job.hyper, job.data), {"sparsity": 1.5}),
 }
 
 
