@@ -1,11 +1,11 @@
-# The service, with PostgreSQL and Redis. docs/deployment.md has the steps.
+# The service, with PostgreSQL, Redis, Prometheus and Grafana. docs/deployment.md has the steps.
 services:
   idum:
     build: .
     command: ["serve", "--host", "0.0.0.0", "--workers", "${IDUM_WORKERS:-2}"]
     environment:
       IDUM_API_KEYS: ${IDUM_API_KEYS:?set it to a long random key}
-      IDUM_METRICS_KEY: ${IDUM_METRICS_KEY:-}
+      IDUM_METRICS_KEY: ${IDUM_METRICS_KEY:?set it to a long random key}
       IDUM_DATABASE_URL: postgresql://idum@postgres/idum
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a long random password}
       IDUM_REDIS_URL: redis://redis:6379/0
@@ -39,5 +39,33 @@ services:
     command: ["redis-server", "--save", "", "--maxmemory", "512mb", "--maxmemory-policy", "allkeys-lru"]
     restart: unless-stopped
 
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    secrets: [metrics_key]
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - metrics:/prometheus
+    ports:
+      - "127.0.0.1:9090:9090"
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:11.6.0
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it to a long random password}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/idum.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+    ports:
+      - "127.0.0.1:3000:3000"
+    restart: unless-stopped
+
+secrets:
+  metrics_key:
+    environment: IDUM_METRICS_KEY
+
 volumes:
   database:
+  metrics:

@@ -4,6 +4,7 @@ import argparse
 import warnings
 from pathlib import Path
 
+from benchmarks.markdown import print_table
 from benchmarks.quality import tables
 from benchmarks.quality.bias_rate import bias_rate
 from benchmarks.quality.runs import Runs
@@ -32,7 +33,6 @@ if arguments.data is None and any(TABLES[name] in REAL for name in names):
 
 warnings.filterwarnings("ignore", module="causalml|econml|sklearn")
 for name in names:
-    header, *rows = TABLES[name](Runs(arguments.data, arguments.results))
-    print(f"\n### {name}\n\n{TABLES[name].__doc__}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+    print_table(
+        f"{name}: {TABLES[name].__doc__}", TABLES[name](Runs(arguments.data, arguments.results))
+    )

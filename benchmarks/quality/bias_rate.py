@@ -81,6 +81,11 @@ def bias_rate(_: object) -> Iterator[Sequence[str]]:
     yield ["Outcome", "Structure", *MODELS]
     for sharp, structure in product((False, True), STRUCTURES):
         means = [
-            np.mean([errors(structure, sharp, model, seed) for seed in range(1, 6)], 0) for model in MODELS
+            np.mean([errors(structure, sharp, model, seed) for seed in range(1, 6)], 0)
+            for model in MODELS
         ]
-        yield ["sharp" if sharp else "noisy", structure, *(f"{average:.3f} / {stability:.3f}" for average, stability in means)]
+        yield [
+            "sharp" if sharp else "noisy",
+            structure,
+            *(f"{average:.3f} / {stability:.3f}" for average, stability in means),
+        ]

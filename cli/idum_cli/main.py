@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from idum.errors import IdumError
-from idum_cli import demo, judging, scoring, serving, store, training
+from idum_cli import campaign, demo, judging, monitoring, scoring, serving, store, training
 
 TRAIN_EXTRA = frozenset({"httpx", "lightgbm", "onnx", "onnxscript", "optuna", "scipy", "torch"})
 
@@ -25,9 +25,11 @@ for command in (
     judging.compare,
     training.tune,
     training.simulate,
+    monitoring.drift,
     serving.serve,
 ):
     app.command()(command)
+app.add_typer(campaign.campaign, name="campaign")
 app.add_typer(serving.features, name="features")
 app.add_typer(store.models, name="models")
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from idum.errors import IdumError, quoted
 
 if TYPE_CHECKING:
+    from idum.store import Store
     from idum.tables import Table
 
 
@@ -23,6 +24,7 @@ Data = Annotated[Path, Argument(help="A CSV (also gzipped), Parquet or .xlsx fil
 Out = Annotated[
     Path, Option(metavar="FILE", help="Where to write: .csv, .csv.gz, .parquet or .xlsx.")
 ]
+Page = Annotated[Path | None, Option("--out", metavar="FILE.html", help="Also write a page.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8.")]
 StoreFolder = Annotated[
     Path | None, Option("--store", metavar="DIR", help="The model store. [IDUM_STORE, or ./models]")
@@ -40,6 +42,8 @@ Control = Annotated[
     str | None, Option(metavar="LABEL", help="The label for no offer, unless it is 0, false or no.")
 ]
 Id = Annotated[str | None, _column("The user's id.")]
+RequiredId = Annotated[str, _column("The user's id.")]
+Force = Annotated[bool, Option("--force", help="Even if today's callers could not use that model.")]
 Environment = Annotated[
     str | None, _column("A week, date or region: links to the effect should hold across them.")
 ]
@@ -75,6 +79,19 @@ def open_table(path: Path, encoding: str | None, id: str | None = None) -> "Tabl
     from idum.tables import Table
 
     return Table(path, encoding, id)
+
+
+def open_store(folder: Path | None) -> "Store":
+    from idum.settings import settings
+    from idum.store import Store
+
+    return Store(settings(store=folder).store)
+
+
+def write_page(path: Path, html: str) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise IdumError(f"{quoted(path.name)} should end in .html.")
+    path.write_text(html, "utf-8")
 
 
 def column_lists(table: "Table", **flags: list[str] | None) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """idum serve and idum features."""
 
+from contextlib import closing
 from typing import Annotated
 
 from typer import Option, Typer
 
+from idum.errors import IdumError, quoted
 from idum_cli import options as o
 from idum_cli.output import blank_rows, print_json, progress, say
 
@@ -29,7 +31,7 @@ def serve(
 @features.command()
 def load(
     file: o.Data,
-    id: Annotated[str, Option(metavar="COL", help="The user's id.")],
+    id: o.RequiredId,
     encoding: o.Encoding = None,
     json: o.Json = False,
 ) -> None:
@@ -47,3 +49,15 @@ def load(
         else " Redis did not answer, and may give older features until they expire."
     )
     return say(f"Stored the features of {loaded.users:,} users.{blank_rows(table)}{stale}")
+
+
+@features.command()
+def delete(id: str) -> None:
+    """Erase a user's features and id: from the store, the cache and every campaign's decisions."""
+    from idum.settings import settings
+    from idum_service.users import FeatureStore
+
+    with closing(FeatureStore(settings())) as store:
+        if not store.delete(id):
+            raise IdumError(f"There is no user {quoted(id)}.")
+    say("The user is erased.")

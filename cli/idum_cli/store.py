@@ -1,7 +1,6 @@
 """idum models."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from typer import Typer
 
@@ -9,19 +8,9 @@ from idum.errors import IdumError
 from idum_cli import options as o
 from idum_cli.output import print_json, print_table, say
 
-if TYPE_CHECKING:
-    from idum.store import Store
-
 models = Typer(
     help="The stored models, and which is current.", no_args_is_help=True, rich_markup_mode=None
 )
-
-
-def _store(folder: Path | None) -> "Store":
-    from idum.settings import settings
-    from idum.store import Store
-
-    return Store(settings(store=folder).store)
 
 
 @models.command("list")
@@ -29,7 +18,7 @@ def list_models(store: o.StoreFolder = None, json: o.Json = False) -> None:
     """List the versions, oldest first."""
     from idum.bundle import read_manifest
 
-    opened = _store(store)
+    opened = o.open_store(store)
     rows: list[dict[str, Any]] = []
     for version in opened.versions():
         rows.append({"version": version, "current": version == opened.current()})
@@ -57,13 +46,13 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 
 @models.command()
-def promote(version: str, store: o.StoreFolder = None) -> None:
+def promote(version: str, force: o.Force = False, store: o.StoreFolder = None) -> None:
     """Make a version current. A running service changes to it within a few seconds."""
-    _store(store).promote(version)
+    o.open_store(store).promote(version, force)
     say(f"{version} is current.")
 
 
 @models.command()
 def rollback(store: o.StoreFolder = None) -> None:
     """Undo the last promotion."""
-    say(f"{_store(store).rollback()} is current.")
+    say(f"{o.open_store(store).rollback()} is current.")

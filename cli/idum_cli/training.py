@@ -127,10 +127,17 @@ def tune(
 
 
 def simulate(
-    out: o.Out,
     world: Annotated[
         str, Argument(help="shop, covariate, proxy, spurious, lazada-like, steps or no-effect.")
     ] = "shop",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the log here.")] = None,
+    send: Annotated[
+        str | None,
+        Option(
+            metavar="URL", help="Instead, send a local service ordinary and then shifted users."
+        ),
+    ] = None,
+    seconds: Annotated[float, Option(min=0, help="With --send: how long each kind takes.")] = 60,
     users: Annotated[
         int | None, Option(min=1, max=20_000_000, help="[the world's usual number]")
     ] = None,
@@ -148,6 +155,12 @@ def simulate(
     from idum.tables import check_destination, write_table
     from idum_training.simulation import simulate
 
+    if send and not out:
+        from idum_cli.traffic import send_traffic
+
+        return send_traffic(send, world, users or 6_000, seconds, seed)
+    if send or not out:
+        raise IdumError("Give --out FILE to write a log, or --send URL to send users to a service.")
     for path in filter(None, (out, truth)):
         check_destination(path)
     if truth and truth.resolve() == out.resolve():
@@ -157,6 +170,6 @@ def simulate(
     if truth:
         write_table([sample.truth], truth)
     say(f"Wrote {rows:,} users to {out}. To learn from them:")
-    say(
+    return say(
         f"idum train {out} --treatment coupon --control none --outcome bought --id user_id --environment week"
     )

@@ -9,14 +9,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from idum.drift.reference import Channel
 from idum.errors import IdumError, explained, quoted
 from idum.features import Feature
 
 FORMAT = 1
 MODEL, MANIFEST, REPORT = "model.onnx", "manifest.json", "report.html"
+HELD_OUT = "held_out.parquet"
 INPUT = "features"
-OUTPUTS = ("baseline", "uplift", "novelty", "support")
+OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation")
 """`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out."""
+
+REPRESENTATION_AXES = 4
 
 OutcomeKind = Literal["binary", "amount"]
 
@@ -37,6 +41,7 @@ class Manifest(BaseModel):
     rows: int
     data_sha256: str
     validation: dict[str, Any]
+    drift: tuple[Channel, ...]
     checksums: dict[str, str]
     """SHA-256 of each other file in the folder."""
 
@@ -46,6 +51,9 @@ class Bundle:
     path: Path
     manifest: Manifest
     graph: bytes
+
+    def read(self, name: str) -> bytes:
+        return _checked(self.path, self.manifest, name)
 
 
 def checksum(content: bytes) -> str:
@@ -70,13 +78,17 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read_bundle(folder: Path) -> Bundle:
     manifest = read_manifest(folder)
+    return Bundle(folder, manifest, _checked(folder, manifest, MODEL))
+
+
+def _checked(folder: Path, manifest: Manifest, name: str) -> bytes:
     try:
-        graph = (folder / MODEL).read_bytes()
+        content = (folder / name).read_bytes()
     except OSError as error:
-        raise _damaged(folder, f"{MODEL}: {error.strerror}") from None
-    if checksum(graph) != manifest.checksums.get(MODEL):
-        raise _damaged(folder, f"{MODEL} does not match its checksum")
-    return Bundle(folder, manifest, graph)
+        raise _damaged(folder, f"{name}: {error.strerror}") from None
+    if checksum(content) != manifest.checksums.get(name):
+        raise _damaged(folder, f"{name} does not match its checksum")
+    return content
 
 
 def _damaged(folder: Path, cause: str) -> IdumError:

@@ -47,11 +47,21 @@ class Encoder:
                 ).to_numpy()
         return matrix
 
+    def columns(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Only the model's features, under the model's names."""
+        found = self._match(frame.columns, "column")
+        return pl.DataFrame([frame[key].rename(name) for name, key in found.items()])
+
+    def named(self, record: Record) -> Record:
+        """`columns`, for one user."""
+        if record.keys() == self._names:
+            return record
+        return {name: record[key] for name, key in self._match(record, "feature").items()}
+
     def record(self, record: Record) -> list[float]:
         """One user's row."""
         if not self._names <= record.keys():
-            found = self._match(record, "feature")
-            record = {name: record[key] for name, key in found.items()}
+            record = self.named(record)
         row = []
         for name, read in self._readers:
             try:

@@ -14,6 +14,14 @@ class IdumError(ValueError):
     """A mistake that the user can put right. The message names the cause and the cure."""
 
 
+class NotFound(IdumError):
+    """What was asked for does not exist."""
+
+
+class Conflict(IdumError):
+    """What was asked for is well formed, but the state of things rules it out."""
+
+
 def quoted(value: object) -> str:
     """A user's value in double quotes, cut short so that it cannot flood a message."""
     text = str(value)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from idum import values
@@ -49,7 +48,7 @@ class Model:
             uplifts = {
                 f"uplift_{arm}": scores.uplift[:, i] for i, arm in enumerate(self.manifest.arms)
             }
-            yield _beside(
+            yield beside(
                 ids, pl.DataFrame({"baseline": scores.baseline, **uplifts, "ood": scores.ood})
             )
 
@@ -68,14 +67,12 @@ class Model:
         rule.offers_for(self.manifest.arms)  # A misspelt arm is refused before any scoring.
 
         id_batches, batches = zip(*self._scored(users, id), strict=True)
-        scores = Scores(
-            *map(np.concatenate, zip(*(vars(b).values() for b in batches), strict=True))
-        )
+        scores = Scores.joined(batches)
         ids = None if id is None else pl.concat(id_batches)
         keys = list(map(str, range(len(scores.ood)))) if ids is None else ids.to_list()
         values.check_distinct(keys)
         allocation = allocate(self.manifest, scores, keys, rule)
-        return replace(allocation, assignments=_beside(ids, allocation.assignments))
+        return replace(allocation, assignments=beside(ids, allocation.assignments))
 
     def _scored(
         self, users: Source | Table, id: str | None
@@ -91,7 +88,7 @@ class Model:
             yield ids, self.scorer(self.scorer.encoder.frame(batch, first_row))
 
 
-def _beside(ids: pl.Series | None, results: pl.DataFrame) -> pl.DataFrame:
+def beside(ids: pl.Series | None, results: pl.DataFrame) -> pl.DataFrame:
     if ids is None:
         return results
     if ids.name in results.columns:

@@ -1,14 +1,16 @@
 """A folder of bundles, and which of them is current."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from idum.bundle import MANIFEST, Bundle, Manifest, read_bundle
-from idum.errors import IdumError, listed, quoted
+from idum.bundle import MANIFEST, Bundle, Manifest, read_bundle, read_manifest
+from idum.errors import Conflict, IdumError, listed, quoted
+from idum.tables import find_column
+from idum.values import folded
 
 PROMOTED = "promoted.txt"
 """The promoted versions, one on a line; the last is current."""
@@ -26,10 +28,18 @@ class Store:
         """The last version promoted. Until one is, the oldest: a copied bundle just works."""
         return next(reversed(self._promoted()), None)
 
+    def promotion(self) -> tuple[str | None, float]:
+        """The current version, and when it became so."""
+        path = self.root / PROMOTED
+        since = path.stat().st_mtime if path.exists() else 0.0
+        return self.current(), since
+
     def open(self, version: str | None = None) -> Bundle:
         """A version, or the current one. The store may also be a single bundle's folder."""
-        if version is None and (self.root / MANIFEST).exists():
-            return read_bundle(self.root)
+        if (self.root / MANIFEST).exists():
+            alone = read_bundle(self.root)
+            if version in (None, alone.manifest.version):
+                return alone
         version = version or self.current()
         if version is None:
             raise IdumError(
@@ -69,13 +79,18 @@ class Store:
             with self._lock():
                 promoted = self._promoted() or [manifest.version]
                 draft.rename(self.root / manifest.version)
-                self._record(promoted)
+                if not (self.root / PROMOTED).exists():
+                    self._record(promoted)
         return self.open(manifest.version)
 
-    def promote(self, version: str) -> None:
-        self.open(version)
+    def promote(self, version: str, force: bool = False) -> None:
+        """Unless forced, a model that today's callers could not use is refused."""
+        new = self.open(version).manifest
         with self._lock():
             promoted = self._promoted()
+            if not force:
+                current = read_manifest(self.root / promoted[-1])
+                check_compatible(current, new, current.arms)
             if promoted[-1] != version:
                 self._record([*promoted, version])
 
@@ -100,6 +115,34 @@ class Store:
 
     def _lock(self) -> FileLock:
         return FileLock(self.root / ".lock")
+
+
+def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
+    """Whoever calls `old` for these arms must be able to call `new` in the same way."""
+    sent = {folded(feature.name): feature for feature in old.features}
+    problems = []
+    if dropped := [arm for arm in arms if find_column(arm, new.arms) is None]:
+        problems.append(f"it drops the arm {listed(dropped)}")
+    if needed := [
+        f.name
+        for f in new.features
+        if not f.optional and (folded(f.name) not in sent or sent[folded(f.name)].optional)
+    ]:
+        problems.append(f"it needs {listed(needed)}, which callers need not send today")
+    if numeric := [
+        f.name
+        for f in new.features
+        if f.kind == "number" and sent.get(folded(f.name), f).kind != "number"
+    ]:
+        problems.append(f"it needs numbers for {listed(numeric)}, where callers send categories")
+    if new.outcome_kind != old.outcome_kind:
+        problems.append(
+            f"its outcome {quoted(new.outcome)} is of another kind than {quoted(old.outcome)}"
+        )
+    if problems:
+        raise Conflict(
+            f"Model {new.version} cannot stand in for {old.version}: {'; '.join(problems)}. If callers are ready, force it (--force)."
+        )
 
 
 def _write_durably(path: Path, content: bytes) -> None:

@@ -136,6 +136,8 @@ def user_ids(column: pl.Series, first_row: int = 1) -> pl.Series:
 
 
 def check_distinct(ids: Sequence[str] | pl.Series) -> None:
+    if len(ids) < 2:
+        return
     column = pl.Series(ids, dtype=pl.String)
     if column.n_unique() < len(column):
         repeated = column.filter(column.is_duplicated())[0]

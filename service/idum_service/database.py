@@ -1,6 +1,7 @@
-"""The database: its tables, how it is opened, and its migrations. SQLite or PostgreSQL."""
+"""The database: how it is opened, migrated and written to. SQLite or PostgreSQL."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,11 @@ from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from idum.errors import IdumError
+from idum_service.tables import installation
 
 WAIT_SECONDS = 10
+SQLITE_SETUP = "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA cache_size=-65536"
 MIGRATION_LOCK = 0x1D03
-
-metadata = sa.MetaData()
-installation = sa.Table("installation", metadata, sa.Column("id", sa.Text, primary_key=True))
-"""One random id, which keeps this database's cache keys apart from any other's."""
-user_features = sa.Table(
-    "user_features",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("features", sa.Text, nullable=False),
-    sa.Column("updated", sa.Double, nullable=False),
-)
 
 
 class DatabaseUnavailable(IdumError):
@@ -42,10 +34,21 @@ class Database:
         try:
             self._migrate()
             with self.reading() as connection:
-                self.id: str = connection.execute(sa.select(installation.c.id)).scalar_one()
+                row = connection.execute(installation.select()).one()
+            self.id: str = row.id
+            self._secret = bytes.fromhex(row.secret)
         except BaseException:
             self.close()
             raise
+
+    def for_counts(self) -> "Database":
+        """Where drift counts go. SQLite has one write lock, so there they get a file of their own."""
+        url = (
+            self._engine.url.set(database=f"{self._engine.url.database}-drift")
+            if self._sqlite
+            else self._engine.url
+        )
+        return Database(url.render_as_string(hide_password=False))
 
     def close(self) -> None:
         self._engine.dispose()
@@ -68,11 +71,47 @@ class Database:
             yield connection
             connection.commit()
 
+    def keys(self, ids: Sequence[str]) -> list[bytes]:
+        """A keyed hash of each id. It outlives the id, so that a deleted user gets no second offer."""
+        keyed, keys = hashlib.blake2b(key=self._secret, digest_size=16), []
+        for id in ids:
+            digest = keyed.copy()
+            digest.update(id.encode())
+            keys.append(digest.digest())
+        return keys
+
     def upsert(self, table: sa.Table) -> sa.Insert:
         """An insert that replaces the row with the same primary key."""
-        insert: Any = (sqlite.insert if self._sqlite else postgresql.insert)(table)
+        insert = self._insert(table)
         replaced = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
         return insert.on_conflict_do_update(index_elements=table.primary_key, set_=replaced)
+
+    def insert_new(self, table: sa.Table) -> sa.Insert:
+        """An insert that does nothing if the row is there."""
+        return self._insert(table).on_conflict_do_nothing()
+
+    def insert_rows(
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        columns: Sequence[str],
+        rows: Sequence[tuple[object, ...]],
+    ) -> None:
+        """Tuples go straight to the driver, which is several times faster than dictionaries."""
+        marks = ", ".join(["?" if self._sqlite else "%s"] * len(columns))
+        if rows:
+            connection.exec_driver_sql(
+                f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({marks})", rows
+            )
+
+    def scrub(self) -> None:
+        """After an erasure. SQLite's log would keep the old pages until it is next reused."""
+        if self._sqlite:
+            with self.reading() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _insert(self, table: sa.Table) -> Any:
+        return (sqlite.insert if self._sqlite else postgresql.insert)(table)
 
     def _migrate(self) -> None:
         if self._sqlite:
@@ -118,5 +157,5 @@ def _engine(text: str) -> sa.Engine:
         # With no isolation level, sqlite3 leaves BEGIN to `writing`.
         connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},
     )
-    sa.event.listen(engine, "connect", lambda opened, _: opened.execute("PRAGMA synchronous=FULL"))
+    sa.event.listen(engine, "connect", lambda opened, _: opened.executescript(SQLITE_SETUP))
     return engine

@@ -77,7 +77,11 @@ class Guard:
                 return problem(401, detail, {"WWW-Authenticate": "Bearer"})
         # A browser sends JSON to another site only after a preflight, which is never granted here.
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-        if scope["method"] in ("POST", "PUT") and media_type != "application/json":
+        # A bare POST, such as a pause, has no type. From a browser it would carry an Origin.
+        bare = headers.get("content-length", "0") == "0" and not (
+            "origin" in headers or "transfer-encoding" in headers
+        )
+        if scope["method"] in ("POST", "PUT") and media_type != "application/json" and not bare:
             return problem(415, "Send JSON, with the header `Content-Type: application/json`.")
         if int(headers.get("content-length", 0)) > self._limit:
             return problem(413, self._too_large)

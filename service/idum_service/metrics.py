@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter as Tally
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.metrics_core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from idum.scorer import Scores
 
@@ -30,12 +32,15 @@ def count_request(route: str, method: str, status: int, seconds: float) -> None:
     _seconds.labels(route).observe(seconds)
 
 
-def count_scored(scores: Scores, unseen: Mapping[str, int], refusals: Sequence[str]) -> None:
+def count_scored(scores: Scores, unseen: Mapping[str, int]) -> None:
     outside = int(scores.ood.sum())
     _scored.labels("id").inc(len(scores.ood) - outside)
     _scored.labels("ood").inc(outside)
     for feature, users in unseen.items():
         _unseen.labels(feature).inc(users)
+
+
+def count_unscored(refusals: Sequence[str]) -> None:
     for reason, users in Tally(refusals).items():
         _unscored.labels(reason).inc(users)
 
@@ -44,10 +49,20 @@ def count_lookups(result: str, users: int) -> None:
     _lookups.labels(result).inc(users)
 
 
-def exposition() -> bytes:
-    """Workers write to files in one folder; a dead worker's counts stay there."""
-    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return generate_latest(REGISTRY)
+class _Fixed(Collector):
+    def __init__(self, gauges: Iterable[Metric]) -> None:
+        self._gauges = list(gauges)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._gauges
+
+
+def exposition(gauges: Iterable[Metric]) -> bytes:
+    """Workers write their counts to files in one folder, where a dead worker's stay."""
     registry = CollectorRegistry()
-    MultiProcessCollector(registry)
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        MultiProcessCollector(registry)
+    else:
+        registry.register(REGISTRY)
+    registry.register(_Fixed(gauges))
     return generate_latest(registry)

@@ -8,8 +8,17 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from idum.bundle import Manifest
+from idum_service.campaigns.terms import Terms
 from idum_service.guard import OPEN_PATHS
-from idum_service.schemas import AssignRequest, UpliftRequest, UserRequest
+from idum_service.schemas import (
+    AssignRequest,
+    CampaignRequest,
+    ExclusionsRequest,
+    MoveRequest,
+    OutcomesRequest,
+    UpliftRequest,
+    UserRequest,
+)
 
 
 def describe(app: FastAPI, manifest: Manifest, needs_key: bool) -> dict[str, Any]:
@@ -20,16 +29,30 @@ def describe(app: FastAPI, manifest: Manifest, needs_key: bool) -> dict[str, Any
     bodies: dict[tuple[str, str], tuple[type[BaseModel], dict[str, Any]]] = {
         ("/uplift", "post"): (UpliftRequest, {"users": users}),
         ("/assign", "post"): (AssignRequest, {"users": users, "offers": offers, "budget": 100}),
+        ("/campaigns/{name}", "put"): (
+            Terms,
+            {"offers": offers, "budget": 50_000, "audience": 200_000},
+        ),
+        ("/campaigns/{name}/move", "post"): (MoveRequest, {"model": manifest.version}),
+        ("/campaigns/{name}/exclusions", "post"): (ExclusionsRequest, {"ids": ["example"]}),
+        ("/campaigns/{name}/outcomes", "post"): (
+            OutcomesRequest,
+            {"outcomes": [{"id": "example", "outcome": 1}]},
+        ),
         ("/users/{id}", "put"): (UserRequest, {"features": features}),
     }
     spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    described: list[type[BaseModel]] = [CampaignRequest, *(shape for shape, _ in bodies.values())]
     references, shapes = models_json_schema(
-        [(shape, "validation") for shape, _ in bodies.values()],
+        [(shape, "validation") for shape in described],
         ref_template="#/components/schemas/{model}",
     )
     spec["components"]["schemas"] |= shapes["$defs"]
     for (path, method), (shape, example) in bodies.items():
-        content = {"schema": references[shape, "validation"], "example": example}
+        schema = references[shape, "validation"]
+        if shape is AssignRequest:
+            schema = {"oneOf": [schema, references[CampaignRequest, "validation"]]}
+        content = {"schema": schema, "example": example}
         spec["paths"][path][method]["requestBody"] = {
             "required": True,
             "content": {"application/json": content},

@@ -4,12 +4,14 @@ import json
 import math
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
+import msgspec
 from pydantic import (
     BaseModel,
     ConfigDict,
     FailFast,
     Field,
     PlainValidator,
+    RootModel,
     ValidationError,
     with_config,
 )
@@ -47,6 +49,39 @@ class UpliftRequest(BaseModel):
 
 class AssignRequest(Rule):
     users: Users
+
+
+class CampaignRequest(BaseModel):
+    model_config = Closed
+    campaign: str
+    users: Users
+    dry_run: bool = Field(False, strict=True, description="Store nothing and spend nothing.")
+
+
+class Fields(RootModel[dict[str, Any]]):
+    """Any JSON object."""
+
+
+class MoveRequest(BaseModel):
+    model_config = Closed
+    model: str | None = None
+    force: bool = False
+
+
+class ExclusionsRequest(BaseModel):
+    model_config = Closed
+    ids: Annotated[list[Id], FailFast()]
+
+
+@with_config(Closed)
+class Outcome(TypedDict):
+    id: Id
+    outcome: Annotated[float, Field(ge=-1e15, le=1e15)]
+
+
+class OutcomesRequest(BaseModel):
+    model_config = Closed
+    outcomes: Annotated[list[Outcome], FailFast()]
 
 
 class UserRequest(BaseModel):
@@ -94,6 +129,19 @@ class AssignAnswer(TypedDict):
     assignments: list[Assignment]
 
 
+class CampaignAnswer(TypedDict):
+    """`decided`, `spend` and `expected_uplift` count only the decisions that this request caused."""
+
+    model: str
+    campaign: str
+    dry_run: bool
+    decided: int
+    spend: float
+    expected_uplift: float
+    remaining: float
+    assignments: list[Assignment]
+
+
 class StoredUser(TypedDict):
     id: str
     features: Features
@@ -116,6 +164,22 @@ def parse(shape: type[Body], body: bytes) -> Body:
         return shape.model_validate_json(body)
     except ValidationError as error:
         raise IdumError(explained(error)) from None
+
+
+class _Names(msgspec.Struct):
+    campaign: object = msgspec.UNSET
+
+
+_names = msgspec.json.Decoder(_Names)
+
+
+def parse_assign(body: bytes) -> AssignRequest | CampaignRequest:
+    """Its shape depends on whether it names a campaign. msgspec finds that without building the rest."""
+    try:
+        for_campaign = _names.decode(body).campaign is not msgspec.UNSET
+    except (msgspec.MsgspecError, RecursionError, UnicodeError):  # `parse` says what is wrong.
+        for_campaign = b'"campaign"' in body
+    return parse(CampaignRequest, body) if for_campaign else parse(AssignRequest, body)
 
 
 def as_stored(features: Features) -> str:

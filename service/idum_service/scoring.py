@@ -1,48 +1,72 @@
 """The work behind /uplift and /assign: find each user's features, score them, and answer in order."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from idum import values
 from idum.allocation import allocate
+from idum.encoder import Encoder, Matrix, Record
 from idum.errors import IdumError
 from idum.scorer import Scorer, Scores
 from idum_service import metrics
+from idum_service.monitor import Monitor
 from idum_service.schemas import AssignRequest, UpliftRequest, User
-from idum_service.users import FeatureStore
-
-Refusals = dict[int, dict[str, str]]
-"""By place in the request: the `error`, and perhaps a `detail`."""
+from idum_service.users import FeatureStore, Stored
 
 
-def uplift(request: UpliftRequest, scorer: Scorer, store: FeatureStore) -> dict[str, Any]:
-    scores, refusals = _score(request.users, scorer, store)
-    arms = scorer.manifest.arms
+class Serving:
+    """A model in use. Whoever it scores is counted."""
+
+    def __init__(self, scorer: Scorer, monitor: Monitor) -> None:
+        self.scorer, self.monitor = scorer, monitor
+
+    def score(self, matrix: Matrix) -> Scores:
+        scores = self.scorer(matrix)
+        metrics.count_scored(scores, self.scorer.encoder.unseen(matrix))
+        self.monitor.observe(matrix, scores)
+        return scores
+
+
+@dataclass
+class Encoded:
+    """A request's users. Those who can be scored have a place, a record and a row each."""
+
+    places: list[int] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    rows: list[list[float]] = field(default_factory=list)
+    refusals: dict[int, dict[str, str]] = field(default_factory=dict)
+    """By place in the request: the `error`, and perhaps a `detail`."""
+
+
+def uplift(request: UpliftRequest, serving: Serving, store: FeatureStore) -> dict[str, Any]:
+    scores, encoded = _score(request.users, serving, store)
+    manifest, refusals = serving.scorer.manifest, encoded.refusals
     rows = zip(scores.baseline.tolist(), scores.uplift.tolist(), scores.ood.tolist(), strict=True)
     scored = (
-        {"baseline": baseline, "uplift": dict(zip(arms, uplifts, strict=True)), "ood": ood}
+        {"baseline": baseline, "uplift": dict(zip(manifest.arms, uplifts, strict=True)), "ood": ood}
         for baseline, uplifts, ood in rows
     )
     results = [
         _named(user) | (refusals.get(i) or next(scored)) for i, user in enumerate(request.users)
     ]
-    return {"model": scorer.manifest.version, "results": results}
+    return {"model": manifest.version, "results": results}
 
 
-def assign(request: AssignRequest, scorer: Scorer, store: FeatureStore) -> dict[str, Any]:
-    request.offers_for(scorer.manifest.arms)  # A misspelt arm is refused before any scoring.
+def assign(request: AssignRequest, serving: Serving, store: FeatureStore) -> dict[str, Any]:
+    manifest = serving.scorer.manifest
+    request.offers_for(manifest.arms)  # A misspelt arm is refused before any scoring.
     # NUL is in no id, so a user without one cannot collide with a user who has one.
     ids = [user.get("id") or f"\0{i}" for i, user in enumerate(request.users)]
     values.check_distinct(ids)
-    scores, refusals = _score(request.users, scorer, store)
-    scored_ids = [id for i, id in enumerate(ids) if i not in refusals]
-    allocation = allocate(scorer.manifest, scores, scored_ids, request)
+    scores, encoded = _score(request.users, serving, store)
+    allocation = allocate(manifest, scores, [ids[i] for i in encoded.places], request)
 
     rows, assignments = allocation.assignments.iter_rows(named=True), []
     for i, user in enumerate(request.users):
-        if refusal := refusals.get(i):
+        if refusal := encoded.refusals.get(i):
             row: dict[str, Any] = {
                 "offer": None,
                 "cost": 0,
@@ -59,32 +83,53 @@ def _named(user: User) -> dict[str, Any]:
     return {"id": id} if (id := user.get("id")) else {}
 
 
-def _score(users: Sequence[User], scorer: Scorer, store: FeatureStore) -> tuple[Scores, Refusals]:
-    """Bad features in the request fail the request. Bad features in the store fail one user."""
-    stored = store.get(
-        [id for user in users if user.get("features") is None and (id := user.get("id"))]
+def _score(users: Sequence[User], serving: Serving, store: FeatureStore) -> tuple[Scores, Encoded]:
+    encoder = serving.scorer.encoder
+    encoded = encode(users, encoder, stored_for(users, store), store)
+    return serving.score(
+        np.array(encoded.rows, np.float32).reshape(-1, len(encoder.features))
+    ), encoded
+
+
+def stored_for(
+    users: Sequence[User], store: FeatureStore, cached: bool = True
+) -> dict[str, Stored]:
+    return store.get(
+        [id for user in users if user.get("features") is None and (id := user.get("id"))], cached
     )
-    matrix = np.empty((len(users), len(scorer.encoder.features)), np.float32)
-    refusals: Refusals = {}
+
+
+def encode(
+    users: Sequence[User],
+    encoder: Encoder,
+    stored: Mapping[str, Stored],
+    store: FeatureStore,
+    skip: Container[int] = (),
+) -> Encoded:
+    """Bad features in the request fail the request. Bad features in the store fail one user."""
+    encoded = Encoded()
     for i, user in enumerate(users):
-        features, id = user.get("features"), user.get("id")
-        if features is None:
+        if i in skip:
+            continue
+        sent, id = user.get("features"), user.get("id")
+        if sent is None:
             if id is None:
                 raise IdumError(f"users[{i}]: Give an id, features, or both.")
             if id not in stored or store.is_stale(stored[id]):
-                refusals[i] = {"error": "stale_features" if id in stored else "unknown_user"}
+                encoded.refusals[i] = {
+                    "error": "stale_features" if id in stored else "unknown_user"
+                }
                 continue
         try:
-            matrix[i - len(refusals)] = scorer.encoder.record(
-                stored[id or ""].features if features is None else features
-            )
+            record = encoder.named(stored[id or ""].features if sent is None else sent)
+            encoded.rows.append(encoder.record(record))
         except IdumError as error:
-            if features is not None:
+            if sent is not None:
                 raise IdumError(f"users[{i}]: {error}") from None
-            refusals[i] = {"error": "invalid_features", "detail": str(error)}
-    matrix = matrix[: len(users) - len(refusals)]
-    scores = scorer(matrix)
-    metrics.count_scored(
-        scores, scorer.encoder.unseen(matrix), [r["error"] for r in refusals.values()]
-    )
-    return scores, refusals
+            encoded.refusals[i] = {"error": "invalid_features", "detail": str(error)}
+        else:
+            encoded.places.append(i)
+            encoded.records.append(record)
+    if encoded.refusals:
+        metrics.count_unscored([refusal["error"] for refusal in encoded.refusals.values()])
+    return encoded

@@ -1,44 +1,116 @@
-"""What one worker holds: the settings, the feature store, and the store's current model."""
+"""What one worker holds: the settings, the databases, and the models in use."""
 
 import asyncio
 import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
+import numpy as np
 from starlette.concurrency import run_in_threadpool
 
-from idum.errors import IdumError
 from idum.scorer import Scorer
 from idum.settings import Settings
 from idum.store import Store
 from idum_service import metrics
+from idum_service.batcher import Batcher
+from idum_service.campaigns import requests
+from idum_service.campaigns.ledger import Ledger
+from idum_service.database import DatabaseUnavailable
+from idum_service.monitor import Monitor
+from idum_service.schemas import CampaignRequest
+from idum_service.scoring import Serving
 from idum_service.users import FeatureStore
 
-POLL_SECONDS = 1.0
+POLL_SECONDS = 0.5
+MODELS_KEPT = 16
+"""The current model, and those that campaigns began with."""
 log = logging.getLogger(__name__)
 
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.store = settings, Store(settings.store)
         self.features = FeatureStore(settings, metrics.count_lookups)
-        self._store = Store(settings.store)
-        self._version = self._store.current()
-        self.scorer = self._load(self._version)
+        self.ledger, self._counts = (
+            Ledger(self.features.database),
+            self.features.database.for_counts(),
+        )
+        self._models: dict[str | None, Serving] = {}
+        self._loading = threading.Lock()
+        self._promotion = self.store.promotion()
+        self.serving = self.model(self._promotion[0])
         """A request reads this once, so that it never mixes two models."""
+        self.decide: Batcher[CampaignRequest, dict[str, Any]] = Batcher(
+            lambda batch: requests.assign(batch, self.ledger, self.features, self.model)
+        )
 
-    async def follow_promotions(self) -> None:
-        """Load a newly promoted model before dropping the old one, which stays if the load fails."""
-        reported = None
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
+    def model(self, version: str | None) -> Serving:
+        """Loaded and tried once, then kept."""
+        if serving := self._models.get(version):
+            return serving
+        with self._loading:
+            if version not in self._models:
+                scorer = Scorer(self.store.open(version), self.settings.device, threads=1)
+                example = scorer.encoder.record(
+                    {f.name: f.example for f in scorer.manifest.features}
+                )
+                scorer(np.array([example], np.float32))
+                self._models[version] = Serving(scorer, Monitor(scorer.manifest, self._counts))
+                if len(self._models) > MODELS_KEPT:
+                    del self._models[
+                        next(v for v, model in self._models.items() if model is not self.serving)
+                    ]
+            return self._models[version]
+
+    def drift(self, version: str | None = None) -> dict[str, Any]:
+        """For the current model, since it became current; or for a version that a campaign uses."""
+        serving, since = self.serving, self._promotion[1]
+        if version not in (None, serving.scorer.manifest.version):
+            serving, since = self.model(version), 0.0
+        serving.monitor.flush()
+        return serving.monitor.report(since)
+
+    async def keep_up(self) -> None:
+        await asyncio.gather(
+            _repeat(self._follow_promotion, "The model was not changed."),
+            _repeat(self._flush, "Drift counts are waiting for the database."),
+        )
+
+    def close(self) -> None:
+        with suppress(DatabaseUnavailable):
+            self._flush()
+        self._counts.close()
+        self.features.close()
+
+    def _follow_promotion(self) -> None:
+        """The new model is loaded before the old is dropped, and the old stays if that fails."""
+        if (promotion := self.store.promotion()) != self._promotion:
+            serving = self.model(promotion[0])
+            serving.monitor.start_afresh()
+            self.serving, self._promotion = serving, promotion
+
+    def _flush(self) -> None:
+        failure = None
+        for serving in list(self._models.values()):
             try:
-                version = await run_in_threadpool(self._store.current)
-                if version != self._version:
-                    self.scorer = await run_in_threadpool(self._load, version)
-                    self._version = version
-            except (IdumError, OSError) as error:
-                if str(error) != reported:
-                    log.error("Still serving %s. %s", self.scorer.manifest.version, error)
-                reported = str(error)
+                serving.monitor.flush()
+            except DatabaseUnavailable as error:
+                failure = error
+        if failure:
+            raise failure
 
-    def _load(self, version: str | None) -> Scorer:
-        return Scorer(self._store.open(version), self.settings.device, threads=1)
+
+async def _repeat(job: Callable[[], None], consequence: str) -> None:
+    """No failure ends it, and one that repeats is logged once."""
+    reported = None
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        try:
+            await run_in_threadpool(job)
+            reported = None
+        except Exception as error:
+            if str(error) != reported:
+                log.error("%s %s", consequence, error)
+            reported = str(error)

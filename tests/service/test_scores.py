@@ -127,9 +127,9 @@ def test_the_examples_in_the_docs_work(client):
             if "requestBody" in operation:
                 example = operation["requestBody"]["content"]["application/json"]["example"]
                 tried[path] = client.request(
-                    method, path.format(id="example"), json=example
+                    method, path.format(id="example", name="example"), json=example
                 ).status_code
-    assert tried == {"/uplift": 200, "/assign": 200, "/users/{id}": 200}
+    assert list(tried.values()) == [200] * 7
 
 
 def test_every_worker_changes_model_with_no_restart_and_no_reload_of_features(

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+import psutil
 import pytest
 import redis
 
@@ -101,6 +102,18 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "-D", "data", "-m", "fast", "-w")
 
+    def crash_and_restart(self):
+        """kill -9 for the server and each of its processes."""
+        data = Path(self._folder.name, "data")
+        server = psutil.Process(int((data / "postmaster.pid").read_text().split()[0]))
+        processes = [server, *server.children()]
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(processes, 2)
+        (data / "postmaster.pid").unlink()  # Where nothing reaps orphans, its process seems alive.
+        self.start()
+
     def new_database(self):
         self._databases += 1
         name = f"test{self._databases}"
@@ -145,3 +158,15 @@ def service(store, folder, workers=1, **settings):
             yield client
         finally:
             process.terminate()
+
+
+def workers_of(client):
+    """The worker processes of a service that has several."""
+    parent = psutil.Process(client.process.pid)
+    return eventually(
+        lambda: [
+            p
+            for p in parent.children()
+            if p.status() != psutil.STATUS_ZOMBIE and "spawn_main" in " ".join(p.cmdline())
+        ]
+    )

@@ -69,3 +69,18 @@ def test_a_propensity_may_be_of_the_arm_or_of_the_arm_received():
         np.testing.assert_allclose(study_of(given, propensity="p").nuisance.chance, received["p"])
     with pytest.raises(IdumError, match="does not agree"):
         study_of(frame.with_columns(p=0.05), propensity="p")
+
+
+def test_rows_with_no_chance_of_an_arm_are_no_evidence_about_it():
+    closed = pl.int_range(pl.len()) >= 2_000
+    frame = LOG.with_columns(
+        t=pl.when(closed).then(0).otherwise(t),
+        y=pl.when(closed).then(1).otherwise(y),
+        idum_chance_1=pl.when(closed).then(0).otherwise(0.5),
+        idum_cost=5 * t,
+    )
+    study = study_of(frame.with_columns(propensity=pl.when(closed).then(1).otherwise(0.5)))
+    assert [feature.name for feature in study.log.features] == ["a", "b"]
+    effect = study.nuisance.evidence(None).average_effect(0).interval()
+    means = dict(LOG[:2_000].group_by("t").agg(y.mean()).iter_rows())
+    assert effect["estimate"] == pytest.approx(means[1] - means[0], abs=0.025)

@@ -118,7 +118,7 @@ def _less_levels(columns: Floats, job: Job) -> tuple[Floats, Floats]:
     root = np.sqrt(job.nuisance.correction)[:, None]
     lottery = job.nuisance.lottery[:, 1:] * root
     levels = np.linalg.lstsq(lottery, columns * root)[0]
-    return columns * root - lottery @ levels, levels
+    return columns * root - lottery @ levels, np.asarray(levels, np.float64)
 
 
 def _weights(uplifts: Mapping[str, Floats], surprise: Floats, job: Job) -> dict[str, float]:

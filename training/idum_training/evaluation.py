@@ -87,8 +87,9 @@ class Trial:
             .replace_strict(names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64)
             .to_numpy()
         )
-        outcomes = self.evidence.outcomes
-        gain = self.evidence.mean(users * (outcomes[np.arange(users), codes] - outcomes[:, 0]))
+        gain = self.evidence.mean(
+            users * (codes > 0) * self.evidence.effects[np.arange(users), codes - 1]
+        )
         figures = {
             "offers": int(np.count_nonzero(codes)),
             "spend": float(allocation.spend),

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from idum import values
 from idum.encoder import Encoder, Matrix
 from idum.errors import IdumError, listed, quoted
+from idum.export_columns import PREFIX, PROPENSITY, chance_column
 from idum.features import Feature, describe
-from idum.tables import Table
+from idum.tables import Table, find_column
 from idum_training.arms import Arms, read_arms
 from idum_training.audit.columns import useless
 from idum_training.audit.finding import Finding
@@ -52,6 +53,8 @@ class Log:
     """A code for each user, where some have several rows."""
     environments: Environments | None = None
     logged_chance: Floats | None = None
+    logged_propensity: Floats | None = None
+    """[rows, 1 + arms], from a campaign's export."""
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -96,6 +99,17 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         raise IdumError(
             f"Column {quoted(roles.outcome)} is {y[0]:g} in every row: nothing to learn."
         )
+    propensity = _exported_chances(frame, arms)
+    if (
+        propensity is not None and roles.propensity is None
+    ):  # An export's own column is never a feature.
+        own = find_column(PREFIX + PROPENSITY, frame.columns) or find_column(
+            PROPENSITY, frame.columns
+        )
+        roles = replace(roles, propensity=own)
+    chance = None if roles.propensity is None else _chances(frame[roles.propensity])
+    if propensity is not None:
+        chance = propensity[np.arange(len(y)), arms.received]
     user = None
     if roles.id is not None:
         codes = values.user_ids(frame[roles.id]).rank("dense").to_numpy().astype(np.int64) - 1
@@ -113,7 +127,8 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         environments=None
         if roles.environment is None
         else read_environments(frame[roles.environment]),
-        logged_chance=None if roles.propensity is None else _chances(frame[roles.propensity]),
+        logged_chance=chance,
+        logged_propensity=propensity,
         findings=findings,
     )
 
@@ -144,7 +159,7 @@ def _spelled(table: Table, roles: Roles) -> Roles:
 def _features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], list[Finding]]:
     features, findings = [], []
     for column in frame:
-        if column.name in (*_named(roles), *roles.ignore):
+        if column.name in (*_named(roles), *roles.ignore) or column.name.startswith(PREFIX):
             continue
         feature = describe(column, column.name in roles.categorical)
         if column.name not in roles.keep and (finding := useless(column, feature)):
@@ -171,3 +186,19 @@ def _chances(column: pl.Series) -> Floats:
         problem = f"{chances[wrong[0]]:g} is not a probability between 0 and 1"
         raise values.at_row(column.name, int(wrong[0]) + 1, problem)
     return chances
+
+
+def _exported_chances(frame: pl.DataFrame, arms: Arms) -> Floats | None:
+    """Every arm's chance, given that the row got control or one of the arms that the log has."""
+    every = [name for name in frame.columns if name.startswith(chance_column(""))]
+    names = [find_column(chance_column(arm), every) for arm in arms.names]
+    if None in names:
+        return None
+    columns = {name: _chances(frame[name]) for name in every}
+    control = (1 - np.sum(list(columns.values()), 0)).round(12).clip(0)
+    chances = np.column_stack([control, *(columns[name or ""] for name in names)])
+    if len(wrong := np.flatnonzero(chances[np.arange(len(frame)), arms.received] == 0)):
+        raise IdumError(
+            f"Row {wrong[0] + 1:,} got an arm of which its {chance_column('')} columns give it no chance."
+        )
+    return chances / chances.sum(1, keepdims=True)

@@ -32,7 +32,9 @@ class Nuisance:
     forest: OutcomeForest
 
     def evidence(self, user: Integers | None) -> Evidence:
-        return Evidence(self.arm, self.y, self.chance, self.expected, self.randomised, user)
+        return Evidence(
+            self.arm, self.y, self.chance, self.expected, self.randomised, user, self.propensity
+        )
 
     @cached_property
     def rare(self) -> np.typing.NDArray[np.bool_]:
@@ -63,7 +65,7 @@ class Nuisance:
     def contrast(self, arm: int) -> tuple[Floats, Floats]:
         """Noisy effects of one arm, and weights: their weighted squared error is the R-loss."""
         pair = self.propensity[:, [0, arm]]
-        share = (pair[:, 1] / pair.sum(1)).clip(1e-3, 1 - 1e-3)
+        share = (pair[:, 1] / pair.sum(1).clip(1e-12)).clip(1e-3, 1 - 1e-3)
         lottery = (self.arm == arm) - share
         surprise = self.y - (1 - share) * self.expected[:, 0] - share * self.expected[:, arm]
         return surprise / lottery, lottery**2 * np.isin(self.arm, (0, arm)) * self.correction
@@ -73,7 +75,9 @@ def fit_nuisance(log: Log, fold: Integers, seed: int) -> Nuisance:
     x, categorical = log.confounders
     rows, shares = np.arange(len(x)), log.arms.sizes / len(x)
     logged = None if log.logged_chance is None else _of_arm_received(log, log.logged_chance)
-    if logged is not None and len(shares) == 2:
+    if log.logged_propensity is not None:
+        propensity = log.logged_propensity
+    elif logged is not None and len(shares) == 2:
         treated = np.where(log.arm == 1, logged, 1 - logged)
         propensity = np.column_stack([1 - treated, treated])
     else:
@@ -121,6 +125,8 @@ def _of_arm_received(log: Log, logged: Floats) -> Floats:
     """
     name, control, rows = quoted(log.roles.propensity), log.arm == 0, len(logged)
     readings = [logged, np.where(control, 1 - logged, logged)][: 1 + (len(log.arms.names) == 1)]
+    if log.logged_propensity is not None:
+        return logged
     readings = [reading for reading in readings if reading.min() > 0]
     if not readings:
         raise IdumError(f"Column {name} gives some row no chance of the arm that it got.")

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from idum.bundle import MODEL, REPORT, Manifest, checksum
+from idum.bundle import HELD_OUT, MODEL, REPORT, Manifest, checksum
 from idum.errors import IdumError
 from idum.model import Model
 from idum.settings import Device
@@ -16,6 +16,7 @@ from idum.store import Store
 from idum.tables import Source, Table
 from idum_training.audit.finding import Finding
 from idum_training.blend import Blend
+from idum_training.drift_reference import drift_reference
 from idum_training.export import export
 from idum_training.global_balance import effective_share
 from idum_training.log import Roles, read_log
@@ -66,6 +67,7 @@ def train(
     log, created = fitted.job.log, datetime.now(UTC)
     graph = export(fitted.served, log.x)
     progress("Writing the report")
+    importance, dependence = fitted.served.importance()
     manifest = Manifest(
         version=f"{created:%Y%m%d-%H%M%S}-{created.microsecond // 1000:03}{secrets.token_hex(1)}",
         created=created,
@@ -80,15 +82,20 @@ def train(
         settings={"columns": asdict(log.roles), "device": study.device.type, **asdict(hyper)},
         rows=len(log.y),
         data_sha256=log.checksum(),
-        validation=_validation(study, fitted),
+        validation=_validation(study, fitted, importance.tolist()),
+        drift=tuple(drift_reference(log, fitted.served, dependence)),
         checksums={},
     )
-    files = {MODEL: graph, REPORT: training_report(manifest).encode()}
+    files = {
+        MODEL: graph,
+        HELD_OUT: fitted.held_out.to_bytes(),
+        REPORT: training_report(manifest).encode(),
+    }
     manifest.checksums = {name: checksum(content) for name, content in files.items()}
     return Model(destination.publish(manifest, files))
 
 
-def _validation(study: Study, fitted: Fitted) -> dict[str, Any]:
+def _validation(study: Study, fitted: Fitted, importance: list[float]) -> dict[str, Any]:
     log, hyper, network = fitted.job.log, fitted.job.hyper, fitted.served.network
     findings = [*study.findings, *study.stability_findings(hyper)]
     if hyper.global_balance:
@@ -98,13 +105,14 @@ def _validation(study: Study, fitted: Fitted) -> dict[str, Any]:
                 "balancing", f"Under the balancing weights the rows count as {share:.0%} as many."
             )
         )
-    moves = dict(zip((f.name for f in log.features), fitted.served.importance(log.x), strict=True))
+    moves = dict(zip((f.name for f in log.features), importance, strict=True))
     environments = log.environments
     return fitted.assessment.summary() | {
         "held_out": "environments" if study.holds_out_environments else "users",
         "by_environment": environments
         and fitted.assessment.by_environment(environments.group, environments.names),
         "importance": dict(sorted(moves.items(), key=lambda item: -item[1])),
+        "outcome_spread": float(log.y.std()),
         "unstable": fitted.unstable,
         "blend": network.weights if isinstance(network, Blend) else None,
         "findings": [asdict(finding) for finding in findings],

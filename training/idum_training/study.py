@@ -9,7 +9,9 @@ from scipy.cluster.vq import kmeans, vq
 
 from idum.encoder import Encoder
 from idum.errors import IdumError, quoted
+from idum.held_out import HeldOut
 from idum.metrics.assessment import Assessment
+from idum.scorer import Scores
 from idum.settings import Device
 from idum.tables import Table
 from idum_training import folds
@@ -40,6 +42,7 @@ class Fitted:
     """On the CPU."""
     assessment: Assessment
     """Of predictions for rows that their networks never saw."""
+    held_out: HeldOut
     unstable: dict[str, str]
 
 
@@ -85,10 +88,17 @@ class Study:
             if support is not None:
                 supported = (out_of_fold(support, job.data) >= 1).cpu().numpy()
             novelty = Novelty(Inputs(job.log.x, job.log.categorical), job.log.x)
-        served = Served(network, job.task.link, novelty, support).cpu().eval().requires_grad_(False)
+            served = Served(network, job.task.link, novelty, support, job.log.x)
         evidence = self.nuisance.evidence(self.log.user)
         assessment = Assessment(evidence, self.log.arms.names, uplift, supported, cross_fitted=True)
-        return Fitted(job, served, assessment, self.unstable(hyper))
+        scores = Scores(
+            outcomes[:, 0], uplift, np.zeros(len(uplift), bool), supported & evidence.possible
+        )
+        user = np.arange(len(uplift)) if self.log.user is None else self.log.user
+        held_out = HeldOut(
+            scores, evidence.effects, np.random.default_rng(0).permutation(user.max() + 1)[user]
+        )
+        return Fitted(job, served, assessment, held_out, self.unstable(hyper))
 
     def unstable(self, hyper: Hyper) -> dict[str, str]:
         """The features that a model with these settings leaves out, and why."""

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from idum.allocation.money import UNIT, as_money, budget_units, cost_units
+from idum.allocation.money import UNIT, as_money, budget_units
 from idum.allocation.rule import Rule
 from idum.allocation.solver import NOBODY, solve
+from idum.allocation.worth import Worth, face_costs
 from idum.bundle import Manifest
-from idum.errors import IdumError, quoted
 from idum.scorer import Scores
 
 
@@ -38,22 +38,9 @@ class Allocation:
 def allocate(manifest: Manifest, scores: Scores, ids: Sequence[str], rule: Rule) -> Allocation:
     """`ids` are distinct, and break ties: the answer does not depend on the users' order."""
     offers = rule.offers_for(manifest.arms)
-    arms = [manifest.arms.index(name) for name in offers]
-    uplift, supported = scores.uplift[:, arms], scores.supported[:, arms]
-
-    face = np.array([cost_units(offer.cost) for offer in offers.values()])
-    deferred = np.array([offer.charged == "on_conversion" for offer in offers.values()])
-    costs = np.broadcast_to(face, uplift.shape)
-    if deferred.any():
-        if manifest.outcome_kind != "binary":
-            raise IdumError(
-                "An offer charged on conversion needs a model of a yes/no outcome; "
-                f"{quoted(manifest.outcome)} is an amount."
-            )
-        converts = (scores.baseline[:, None] + uplift).clip(0, 1)
-        costs = np.where(deferred, np.ceil(face * converts).astype(np.int64), face)
-    gains = uplift if rule.value is None else rule.value * uplift - costs / UNIT
-    gains = np.where(supported, gains, 0.0)
+    worth, face = Worth.of(manifest, scores, offers, rule.value), face_costs(offers)
+    uplift, gains, costs = worth.uplift, worth.gains, worth.costs
+    deferred = any(offer.deferred for offer in offers.values())
 
     order = _by_hash(ids)
     budget = None if rule.budget is None else budget_units(rule.budget)
@@ -63,27 +50,23 @@ def allocate(manifest: Manifest, scores: Scores, ids: Sequence[str], rule: Rule)
 
     chosen, picked = offer != NOBODY, (np.arange(len(offer)), offer)
     cost = np.where(chosen, costs[picked], 0)
-    reasons = {
-        "selected": chosen,
-        "no_uplift": ~(uplift > 0).any(1),
-        "unsupported": ~((uplift > 0) & supported).any(1),
-        "unprofitable": ~(gains > 0).any(1),
-        "top_k": np.full(len(offer), chosen.sum() == rule.top_k),
-        "budget": ~chosen,
-    }
+    passed_over = "top_k" if chosen.sum() == rule.top_k else "budget"
+    reasons = np.where(
+        chosen, "selected", np.where(worth.ruled_out == "", passed_over, worth.ruled_out)
+    )
     assignments = pl.DataFrame(
         {
             "offer": pl.Series([None, *offers], dtype=pl.String).gather(offer + 1),
             "cost": cost / UNIT,
             "uplift": pl.Series(np.where(chosen, uplift[picked], np.nan), nan_to_null=True),
-            "reason": pl.Series(list(reasons)).gather(np.argmax(list(reasons.values()), 0)),
+            "reason": pl.Series(reasons.tolist(), dtype=pl.String),
         }
     )
     return Allocation(
         model=manifest.version,
         assignments=assignments,
         spend=as_money(int(cost.sum())),
-        worst_case_spend=as_money(sum(face[offer[chosen]].tolist())) if deferred.any() else None,
+        worst_case_spend=as_money(sum(face[offer[chosen]].tolist())) if deferred else None,
         expected_uplift=float(uplift[picked][chosen].sum()),
         expected_profit=None if rule.value is None else float(gains[picked][chosen].sum()),
         upper_bound=solution.upper_bound,

@@ -19,6 +19,10 @@ class Offer(BaseModel):
     cost: Money
     charged: Literal["on_issue", "on_conversion"] = "on_issue"
 
+    @property
+    def deferred(self) -> bool:
+        return self.charged == "on_conversion"
+
 
 Amount = Decimal | float | str
 Prices = Mapping[str, Amount | Offer | Mapping[str, Amount]]

@@ -34,7 +34,7 @@ class Assessment:
     @cached_property
     def _policy(self) -> tuple[Ranking, Floats]:
         """The queue, and the effect on each user of the arm that they would get."""
-        allowed = np.where(self.supported, self.uplift, 0)
+        allowed = np.where(self.supported & self.evidence.possible, self.uplift, 0)
         effects = self.evidence.effects[np.arange(len(allowed)), allowed.argmax(1)]
         return Ranking.by(allowed.max(1)), np.where(allowed.max(1) > 0, effects, 0)
 
@@ -106,7 +106,7 @@ class Assessment:
 
     def _arm(self, arm: int, name: str) -> dict[str, Any]:
         score, effects = self.uplift[:, arm], self.evidence.effects[:, arm]
-        ranking, among = Ranking.by(score), self.supported[:, arm]
+        ranking, among = Ranking.by(score), self.supported[:, arm] & self.evidence.possible[:, arm]
         bins = (ranking.middle * CALIBRATION_BINS).astype(np.int64)
         return {
             "average_effect": self.evidence.average_effect(arm, among).interval(),

@@ -26,7 +26,7 @@ def conventions(evidence: Evidence, arm: int, score: Floats) -> dict[str, Jackkn
         masses = np.array(
             [share, 1 - share, share * outcomes[:, arm], (1 - share) * outcomes[:, 0]]
         )
-    rows = np.flatnonzero(masses[0] + masses[1])
+    rows = np.flatnonzero((masses[0] + masses[1]) * evidence.possible[:, arm - 1])
     rows = rows[np.argsort(-score[rows], kind="stable")]
     user = np.arange(len(score)) if evidence.user is None else evidence.user
     group = (np.random.default_rng(0).permutation(user.max() + 1) % JACKKNIFE_GROUPS)[user[rows]]

@@ -21,6 +21,15 @@ class Evidence:
     randomised: bool
     user: NDArray[np.int64] | None = None
     """[rows]: a code for each user, where some have several rows."""
+    propensity: Floats | None = None
+    """[rows, 1 + arms], where it is known that some were 0."""
+
+    @cached_property
+    def possible(self) -> NDArray[np.bool_]:
+        """[rows, arms]: the row had a chance of the arm and of control, so it is evidence of it."""
+        if self.propensity is None:
+            return np.ones((len(self.y), self.expected.shape[1] - 1), bool)
+        return (self.propensity[:, 1:] > 0) & (self.propensity[:, :1] > 0)
 
     @cached_property
     def outcomes(self) -> Floats:
@@ -31,8 +40,8 @@ class Evidence:
 
     @cached_property
     def effects(self) -> Floats:
-        """[rows, arms]"""
-        return self.outcomes[:, 1:] - self.outcomes[:, :1]
+        """[rows, arms]. 0 where the row is no evidence."""
+        return (self.outcomes[:, 1:] - self.outcomes[:, :1]) * self.possible
 
     def mean(self, values: Floats, among: NDArray[np.bool_] | slice = slice(None)) -> Mean:
         return Mean(values[among], None if self.user is None else self.user[among])
@@ -43,6 +52,9 @@ class Evidence:
         A small group that missed the rare big spenders has both a low mean and a low spread, and
         would look sure of a false gain. So the spread of both groups together sets a floor.
         """
+        counted = np.zeros(len(self.y), bool)
+        counted[among] = True
+        among = counted & self.possible[:, arm]
         mean, received = self.mean(self.effects[:, arm], among), self.arm[among]
         pair = np.isin(received, (0, arm + 1))
         if not pair.any():

@@ -60,3 +60,9 @@ def _write_sheet(whole: pl.LazyFrame, rows: int, path: Path) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         for number, row in enumerate([frame.columns, *frame.rows()]):
             sheet.write_row(number, 0, row)
+
+
+def as_json(frame: pl.DataFrame) -> pl.Series:
+    """Each row as a JSON object, with its values as they were given."""
+    widened = frame.with_columns(pl.selectors.float().cast(pl.Float64))
+    return widened.select(pl.struct(pl.all()).struct.json_encode()).to_series()

@@ -1,5 +1,8 @@
 """What is being served, and whether it is well."""
 
+from contextlib import suppress
+from typing import Any
+
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -7,6 +10,8 @@ from starlette.responses import PlainTextResponse
 
 from idum.bundle import Manifest
 from idum_service import metrics
+from idum_service.database import DatabaseUnavailable
+from idum_service.gauges import campaign_gauges, drift_gauges
 from idum_service.routes import worker_of
 
 router = APIRouter(tags=["Status"])
@@ -15,7 +20,7 @@ router = APIRouter(tags=["Status"])
 @router.get("/model")
 async def model(request: Request) -> Manifest:
     """The manifest of the model in use: its version, features, arms and validation figures."""
-    return worker_of(request).scorer.manifest
+    return worker_of(request).serving.scorer.manifest
 
 
 @router.get("/healthz")
@@ -32,7 +37,17 @@ def readiness(request: Request) -> dict[str, str]:
     return {"status": "ready"}
 
 
+@router.get("/drift")
+def drift(request: Request, model: str | None = None) -> dict[str, Any]:
+    """Whether recent users are like those that the model learnt from, over all workers."""
+    return worker_of(request).drift(model)
+
+
 @router.get("/metrics", response_class=PlainTextResponse)
-def prometheus() -> Response:
-    """Prometheus metrics, for all workers together."""
-    return Response(metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+def prometheus(request: Request) -> Response:
+    """Prometheus metrics, for all workers together. With the database down, only the counters."""
+    worker, gauges = worker_of(request), []
+    with suppress(DatabaseUnavailable):
+        statuses = [campaign.status(worker.ledger.clock()) for campaign in worker.ledger.all()]
+        gauges = [*drift_gauges(worker.drift()), *campaign_gauges(statuses)]
+    return Response(metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -42,7 +42,7 @@ def get_user(id: str, request: Request) -> Json:
 
 @router.delete(PATH, status_code=204)
 def delete_user(id: str, request: Request) -> None:
-    """Erase a user's features, from the cache too."""
+    """Erase a user's features and id: from the store, the cache and every campaign's decisions."""
     if not worker_of(request).features.delete(values.user_id(id)):
         raise _unknown(id)
 

@@ -10,7 +10,7 @@ import polars.selectors as cs
 from idum import values
 from idum.errors import IdumError, quoted
 from idum.settings import settings
-from idum.tables import Source, Table
+from idum.tables import Source, Table, as_json
 from idum_service.users.store import FeatureStore
 
 CHUNK_USERS = 5_000
@@ -46,8 +46,7 @@ def load_features(
     informed = True
     with closing(FeatureStore(settings(database_url=database_url, redis_url=redis_url))) as store:
         for row, batch in table.batches(CHUNK_USERS):
-            raw = batch.drop(cs.by_name(column)).with_columns(cs.float().cast(pl.Float64))
-            objects = raw.select(pl.struct(pl.all()).struct.json_encode()).to_series()
+            objects = as_json(batch.drop(cs.by_name(column)))
             informed &= store.put(dict(zip(ids.slice(row - 1, len(batch)), objects, strict=True)))
             progress(f"Stored {row - 1 + len(batch):,} of {len(ids):,} users")
     return Loaded(len(ids), informed)

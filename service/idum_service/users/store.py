@@ -8,7 +8,8 @@ import msgspec
 import sqlalchemy as sa
 
 from idum.settings import Settings
-from idum_service.database import Database, user_features
+from idum_service.database import Database
+from idum_service.tables import decisions, user_features
 from idum_service.users.cache import Cache
 
 CHUNK_USERS = 1_000
@@ -42,14 +43,16 @@ class FeatureStore:
         if self._cache:
             self._cache.close()
 
-    def get(self, ids: Sequence[str]) -> dict[str, Stored]:
+    def get(self, ids: Sequence[str], cached: bool = True) -> dict[str, Stored]:
         """The users that are known, fresh or not."""
         distinct = list(dict.fromkeys(ids))
         found: dict[str, bytes] = {}
         for start in range(0, len(distinct), CHUNK_USERS):
             chunk = distinct[start : start + CHUNK_USERS]
             found |= (
-                self._cache.read_through(chunk, self._fetch) if self._cache else self._fetch(chunk)
+                self._cache.read_through(chunk, self._fetch)
+                if self._cache and cached
+                else self._fetch(chunk)
             )
         return {id: _decode(stored) for id, stored in found.items()}
 
@@ -69,12 +72,21 @@ class FeatureStore:
         return self._cache is None or self._cache.forget(list(features))
 
     def delete(self, id: str) -> bool:
-        """Returns whether the user was known."""
+        """Erase the user, from every campaign's decisions too. Returns whether they were known."""
+        (key,) = self.database.keys([id])
+        theirs = decisions.update().where(decisions.c.key == key, decisions.c.user_id.is_not(None))
         with self.database.writing() as connection:
-            deleted = connection.execute(user_features.delete().where(user_features.c.id == id))
+            known = connection.execute(
+                user_features.delete().where(user_features.c.id == id)
+            ).rowcount
+            known += connection.execute(
+                theirs.values(user_id=None, features=None, uplift=None)
+            ).rowcount
         if self._cache:
             self._cache.forget([id])
-        return deleted.rowcount > 0
+        if known:
+            self.database.scrub()
+        return known > 0
 
     def _fetch(self, ids: Sequence[str]) -> dict[str, bytes]:
         with self.database.reading() as connection:

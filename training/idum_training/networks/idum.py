@@ -52,7 +52,10 @@ class Idum(Learner):
         return code if self.mask is None else code * self.mask(code)
 
     def raw(self, x: Tensor) -> Tensor:
-        return self.predict(self.served(self.sufficiency(self.represent(x))))
+        return self.predict(self.masked_code(x))
+
+    def masked_code(self, x: Tensor) -> Tensor:
+        return self.served(self.sufficiency(self.represent(x)))
 
     def adversary(self) -> list[nn.Parameter]:
         return list(self.necessity.parameters())

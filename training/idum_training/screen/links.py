@@ -72,7 +72,7 @@ def _doubt(
     """A p-value over its limit: below 1, the column is unstable. `part` is its share of `fitted`."""
     x = sample.z[:, j]
     size = float(pooled(*sample.slopes(x, part)))
-    scales = [1.0, *_strengths(sample, effects - part, fitted - part)]
+    scales: list[Floats | float] = [1.0, *_strengths(sample, effects - part, fitted - part)]
     doubts = []
     for scale in scales:
         straight = _p_values(

@@ -1,0 +1,1 @@
+"""Campaign benchmarks: `python -m benchmarks.campaigns`."""

@@ -1,0 +1,1 @@
+"""The drift benchmark: `python -m benchmarks.drift --help`."""

@@ -1,0 +1,54 @@
+"""Send a local service ordinary users and then shifted ones, so that its dashboard moves."""
+
+import time
+from urllib.parse import urlsplit
+
+import httpx
+
+from idum.errors import IdumError, quoted
+from idum.settings import settings
+from idum_cli.output import say
+from idum_service.server import is_loopback
+from idum_training.simulation import simulate
+
+USERS_IN_A_REQUEST = 50
+
+
+def send_traffic(url: str, world: str, users: int, seconds: float, seed: int) -> None:
+    """`users` of each kind, over `seconds` for each."""
+    if not (url.startswith("http://") and is_loopback(urlsplit(url).hostname or "")):
+        raise IdumError(
+            f"Simulated users go only to a service on this machine, such as http://127.0.0.1:8000; got {quoted(url)}."
+        )
+    headers = {"authorization": f"Bearer {keys[0]}"} if (keys := settings().keys) else {}
+    with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=30) as client:
+        for shifted in (False, True):
+            log = simulate(world, users, seed=seed, shifted=shifted, draw=1).log.drop(
+                "user_id", "coupon", "bought"
+            )
+            for part in log.iter_slices(USERS_IN_A_REQUEST):
+                _call(
+                    client,
+                    "POST",
+                    "/uplift",
+                    {"users": [{"features": row} for row in part.to_dicts()]},
+                )
+                time.sleep(seconds * len(part) / users)
+            status = _call(client, "GET", "/drift").json()["status"]
+            say(
+                f"Sent {users:,} {'shifted' if shifted else 'ordinary'} users. /drift says: {status}"
+            )
+
+
+def _call(client: httpx.Client, method: str, path: str, body: object = None) -> httpx.Response:
+    try:
+        answer = client.request(method, path, json=body)
+    except httpx.TransportError as error:
+        raise IdumError(
+            f"{client.base_url} does not answer ({error}). Start `idum serve` first."
+        ) from None
+    if not answer.is_success:
+        raise IdumError(
+            f"The service refused: {answer.text[:300]} Is its model of this world, and IDUM_API_KEYS set here too?"
+        )
+    return answer

@@ -1,0 +1,58 @@
+"""What each offer is worth, and would cost, for each user."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idum.allocation.money import UNIT, cost_units
+from idum.allocation.rule import Offer
+from idum.bundle import Manifest
+from idum.errors import IdumError, quoted
+from idum.scorer import Scores
+from idum.tables import find_column
+
+RULED_OUT = np.array(["no_uplift", "unsupported", "unprofitable", ""], object)
+
+
+@dataclass(frozen=True)
+class Worth:
+    uplift: NDArray[np.float64]
+    """[users, offers], like the next two."""
+    gains: NDArray[np.float64]
+    """Uplift, or profit where there is a value. 0 for an arm that may not be offered."""
+    costs: NDArray[np.int64]
+    """Expected, in units of money."""
+    ruled_out: NDArray[np.object_]
+    """[users]: why no offer is worth making at any price, or "" if one is."""
+
+    @classmethod
+    def of(
+        cls, manifest: Manifest, scores: Scores, offers: Mapping[str, Offer], value: float | None
+    ) -> Self:
+        arms = [manifest.arms.index(find_column(name, manifest.arms) or name) for name in offers]
+        uplift, supported = scores.uplift[:, arms], scores.supported[:, arms]
+        face, deferred = face_costs(offers), np.array([offer.deferred for offer in offers.values()])
+        costs = np.broadcast_to(face, uplift.shape)
+        if deferred.any():
+            if manifest.outcome_kind != "binary":
+                raise IdumError(
+                    "An offer charged on conversion needs a model of a yes/no outcome; "
+                    f"{quoted(manifest.outcome)} is an amount."
+                )
+            converts = (scores.baseline[:, None] + uplift).clip(0, 1)
+            costs = np.where(deferred, np.ceil(face * converts).astype(np.int64), face)
+        gains = np.where(supported, uplift if value is None else value * uplift - costs / UNIT, 0.0)
+        passed = sum(
+            test.any(1).astype(int) for test in (uplift > 0, (uplift > 0) & supported, gains > 0)
+        )
+        return cls(uplift, gains, costs, RULED_OUT[passed])
+
+    def __getitem__(self, users: NDArray[np.intp] | slice) -> "Worth":
+        return Worth(*(getattr(self, field.name)[users] for field in fields(self)))
+
+
+def face_costs(offers: Mapping[str, Offer]) -> NDArray[np.int64]:
+    return np.array([cost_units(offer.cost) for offer in offers.values()], np.int64)

@@ -1,0 +1,63 @@
+"""The service's drift verdict for a file of users, and its page."""
+
+from typing import Any
+
+import numpy as np
+
+from idum.bundle import Manifest
+from idum.drift.counting import Binner, Counts, outputs_of
+from idum.drift.judging import judge
+from idum.drift.reference import Channel
+from idum.pages import render
+from idum.scorer import Scorer
+from idum.tables import Table
+
+SCORED_IN_A_BATCH = 2_500
+"""Every row's features are counted. In a large file, a sample is enough to show the scores."""
+HEADLINES = {
+    "insufficient_data": "There are too few users to judge.",
+    "stable": "These users are like those that the model learnt from.",
+    "benign": "Some features have moved, but none that the model depends on.",
+    "drifted": "These users differ in ways that change the model's predictions.",
+}
+
+
+def count_table(scorer: Scorer, table: Table) -> Counts:
+    binner, counts, stride = Binner(scorer.manifest.drift), [], 0
+    for first_row, batch in table.batches():
+        matrix, stride = (
+            scorer.encoder.frame(batch, first_row),
+            stride or max(1, len(batch) // SCORED_IN_A_BATCH),
+        )
+        sample = np.random.default_rng(first_row).permutation(len(matrix))[::stride]
+        counts.append(binner(matrix, outputs_of(scorer(matrix[sample]))))
+    return np.sum(counts, 0)
+
+
+def verdict(manifest: Manifest, counts: Counts) -> dict[str, Any]:
+    return {"model": manifest.version, **judge(manifest.drift, counts)}
+
+
+def page(manifest: Manifest, counts: Counts) -> str:
+    result, starts = verdict(manifest, counts), Binner(manifest.drift).starts
+    bins = {
+        feature.name: [
+            (label, then / sum(channel.counts), now / result["rows"])
+            for label, then, now in zip(
+                _labels(channel, feature.categories), channel.counts, counts[start:], strict=False
+            )
+            if then or now
+        ]
+        for feature, channel, start in zip(manifest.features, manifest.drift, starts, strict=False)
+        if result["features"][feature.name]["drifted"]
+    }
+    return render(
+        "idum.pages", "drift.html", drift=result, headline=HEADLINES[result["status"]], bins=bins
+    )
+
+
+def _labels(channel: Channel, categories: tuple[str, ...]) -> list[str]:
+    if categories:
+        return [*categories, "(other)", "(missing)"]
+    highest = [f"over {edge:,.6g}" for edge in channel.edges[-1:]] or ["any value"]
+    return [*(f"up to {edge:,.6g}" for edge in channel.edges), *highest, "(missing)"]

@@ -1,0 +1,10 @@
+"""The columns that a campaign's export adds to a log. The service writes them; training reads them."""
+
+PREFIX = "idum_"
+"""A column that starts so is bookkeeping, and never a feature."""
+PROPENSITY = "propensity"
+
+
+def chance_column(arm: str) -> str:
+    """The probability that each row had of getting this arm."""
+    return f"{PREFIX}chance_{arm}"

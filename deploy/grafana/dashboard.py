@@ -1,0 +1,114 @@
+"""Build the dashboard with Grafana's SDK: `python deploy/grafana/dashboard.py` rewrites its JSON.
+
+Every replica reports the same gauges, so they are taken with max. Counters are added up.
+"""
+
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import DataSourceRef, ValueMap, ValueMappingResult
+
+JSON_FILE = Path(__file__).parent / "dashboards" / "idum.json"
+SOURCE = DataSourceRef(type_val="prometheus", uid="prometheus")
+STATUSES = {"0": ("Stable", "green"), "1": ("Benign drift", "yellow"), "2": ("Drifted", "red")}
+
+
+def rate(counter: str, by: str = "") -> str:
+    return f"sum by ({by}) (rate({counter}[$__rate_interval]))"
+
+
+def share(counter: str, by: str) -> str:
+    return f"{rate(counter, by)} / on () group_left {rate(counter)}"
+
+
+def by_campaign(gauge: str) -> str:
+    return f"max by (campaign) (idum_campaign_{gauge})"
+
+
+def latency(quantile: float) -> str:
+    timed = rate('idum_request_seconds_bucket{route=~"/uplift|/assign"}', "le, route")
+    return f"histogram_quantile({quantile}, {timed})"
+
+
+FAILED = rate('idum_requests_total{status=~"[45].."}', "status")
+ROWS = {
+    "Users": [
+        (
+            "Users inside (id) and outside (ood) what training saw",
+            "percentunit",
+            {"{{population}}": share("idum_scored_users_total", "population")},
+        ),
+        (
+            "The features that moved most (PSI)",
+            "none",
+            {"{{feature}}": "topk(8, max by (feature) (idum_feature_drift_psi))"},
+        ),
+        (
+            "Drift of the scores (PSI)",
+            "none",
+            {
+                "{{arm}}": "max by (arm) (idum_score_drift_psi)",
+                "representation": "max(idum_representation_drift_psi)",
+            },
+        ),
+    ],
+    "Campaigns": [
+        (
+            "Spend against pace",
+            "short",
+            {
+                f"{{{{campaign}}}} {gauge}": by_campaign(gauge)
+                for gauge in ("spent", "on_pace", "budget")
+            },
+        ),
+        (
+            "Hold-out share",
+            "percentunit",
+            {
+                "{{campaign}}": f"{by_campaign('held_out')} / {by_campaign('decided')}",
+                "{{campaign}} planned": by_campaign("holdout"),
+            },
+        ),
+    ],
+    "Service": [
+        ("Requests", "reqps", {"{{route}}": rate("idum_requests_total", "route")}),
+        ("Latency", "s", {"{{route}} p50": latency(0.5), "{{route}} p99": latency(0.99)}),
+        ("Errors", "reqps", {"{{status}}": FAILED}),
+        ("Cache hits", "percentunit", {"{{result}}": share("idum_cache_lookups_total", "result")}),
+    ],
+}
+
+
+def build() -> str:
+    options = {value: ValueMappingResult(text, color) for value, (text, color) in STATUSES.items()}
+    status = (
+        stat.Panel()
+        .title("Drift status")
+        .mappings([ValueMap(options=options)])
+        .with_target(prometheus.Dataquery().expr("max(idum_drift_status)"))
+    )
+    board = dashboard.Dashboard("idum").uid("idum").refresh("5s").time("now-30m", "now")
+    board.with_panel(status.datasource(SOURCE).span(24).height(3))
+    for row, panels in ROWS.items():
+        board.with_row(dashboard.Row(row))
+        for title, unit, queries in panels:
+            panel = (
+                timeseries.Panel()
+                .title(title)
+                .unit(unit)
+                .min(0)
+                .datasource(SOURCE)
+                .span(24 // len(panels))
+                .height(8)
+            )
+            for ref, (legend, expression) in zip("ABC", queries.items(), strict=False):
+                panel.with_target(
+                    prometheus.Dataquery().ref_id(ref).expr(expression).legend_format(legend)
+                )
+            board.with_panel(panel)
+    return JSONEncoder(sort_keys=True, indent=1).encode(board.build()) + "\n"
+
+
+if __name__ == "__main__":
+    JSON_FILE.write_text(build())

@@ -1,0 +1,61 @@
+# Every replica reports the same gauges, so they are taken with max. Counters are added up.
+groups:
+  - name: idum
+    rules:
+      - alert: IdumDrifted
+        expr: max(idum_drift_status) == 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Users have changed in ways that affect the model's predictions.
+          action: Look at /drift. Fix the feed if one feature jumped; else retrain on a recent log.
+
+      - alert: IdumOutOfDistribution
+        expr: >
+          sum(rate(idum_scored_users_total{population="ood"}[5m])) / sum(rate(idum_scored_users_total[5m])) > 0.2
+          and sum(increase(idum_scored_users_total[5m])) > 100
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a fifth of users are unlike any that the model learnt from.
+          action: Check the features that moved most for a change of unit, a new category or nulls.
+
+      - alert: IdumCampaignPausedItself
+        expr: max by (campaign) (idum_campaign_self_paused) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Campaign {{ $labels.campaign }} stopped because most users were out of distribution.
+          action: Fix the feed, then run `idum campaign resume`.
+
+      - alert: IdumCampaignOffPace
+        expr: >
+          max by (campaign) (abs(idum_campaign_spent - idum_campaign_on_pace) / idum_campaign_budget) > 0.2
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Campaign {{ $labels.campaign }} is a fifth of its budget away from an even pace.
+          action: Check its audience. If it is behind, too few users may be worth an offer.
+
+      - alert: IdumErrors
+        expr: sum(rate(idum_requests_total{status=~"5.."}[5m])) / sum(rate(idum_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 1% of requests fail.
+          action: Check the database (a 503), then the service's log (a 500).
+
+      - alert: IdumCacheBypassed
+        expr: sum(rate(idum_cache_lookups_total{result="bypassed"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis does not answer, so every lookup reads the database.
+          action: Restart Redis. It holds nothing that must be kept.
+
+      - alert: IdumDown
+        expr: up{job="idum"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+          action: Check that it runs, and that Prometheus has its IDUM_METRICS_KEY.

@@ -1,0 +1,128 @@
+"""A campaign's decisions as the next log: `idum train` takes the file as it is."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import polars as pl
+import sqlalchemy as sa
+
+from idum import values
+from idum.allocation.money import UNIT
+from idum.bundle import Manifest
+from idum.errors import Conflict
+from idum.export_columns import PREFIX, PROPENSITY, chance_column
+from idum.store import Store
+from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.ledger import Ledger
+from idum_service.campaigns.readout import REFUSALS, recipients_only
+from idum_service.tables import decisions
+
+PAGE_ROWS = 20_000
+_READ = {
+    "serial": pl.Int64,
+    "user_id": pl.String,
+    "features": pl.String,
+    "offer": pl.String,
+    "outcome": pl.Float64,
+    "chances": pl.String,
+    "charged": pl.Int64,
+    "reason": pl.String,
+    "model": pl.String,
+    "decided": pl.Float64,
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    """Its columns have the names of the model's own log. Deleted users are left out of a log."""
+
+    ledger: Ledger
+    campaign: Campaign
+    manifest: Manifest
+    until: float
+    everything: bool
+    """The whole ledger: also open windows (their outcome is blank) and deleted users."""
+
+    @classmethod
+    def of(cls, ledger: Ledger, store: Store, name: str, everything: bool = False) -> "Export":
+        campaign = ledger.settled(name)
+        with ledger.database.reading() as connection:
+            if not everything and recipients_only(connection, campaign):
+                raise Conflict(
+                    f"This log would overstate every effect. {REFUSALS['recipients_only']}"
+                )
+        until = ledger.clock() - campaign.terms.outcome_window.total_seconds()
+        return cls(ledger, campaign, store.open(campaign.model).manifest, until, everything)
+
+    @property
+    def id_column(self) -> str:
+        return self._free(self.manifest.settings["columns"]["id"] or "id")
+
+    @property
+    def propensity_column(self) -> str:
+        return self._free(PROPENSITY)
+
+    def _free(self, name: str) -> str:
+        taken = [
+            self.manifest.treatment,
+            self.manifest.outcome,
+            *(f.name for f in self.manifest.features),
+        ]
+        return PREFIX + name if name in taken else name
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """In the order decided. The first is given even if it is empty."""
+        query = sa.select(*decisions.c[tuple(_READ)]).where(
+            decisions.c.campaign + 0 == self.campaign.id
+        )
+        if not self.everything:
+            query = query.where(decisions.c.decided <= self.until, decisions.c.user_id.is_not(None))
+        after = 0
+        while True:
+            with self.ledger.database.reading() as connection:
+                rows = connection.execute(
+                    query.where(decisions.c.serial > after).order_by("serial").limit(PAGE_ROWS)
+                ).all()
+            yield self._as_log(pl.DataFrame(list(map(tuple, rows)), _READ, orient="row"))
+            if len(rows) < PAGE_ROWS:
+                return
+            after = rows[-1].serial
+
+    def _as_log(self, page: pl.DataFrame) -> pl.DataFrame:
+        manifest, offers = self.manifest, list(self.campaign.terms.offers)
+        records = [msgspec.json.decode(text or "{}") for text in page["features"]]
+        known = {text: json.loads(text) for text in page["chances"].unique()}
+        chances = [known[text] for text in page["chances"]]
+        received = [
+            chance[offer] if offer else 1 - sum(chance.values())
+            for chance, offer in zip(chances, page["offer"], strict=True)
+        ]
+        closed = pl.col("decided") <= self.until
+        return page.select(
+            pl.col("user_id").alias(self.id_column),
+            *(_feature(feature.name, feature.kind, records) for feature in manifest.features),
+            pl.col("offer").fill_null(manifest.control).alias(manifest.treatment),
+            pl.when(closed)
+            .then(pl.col("outcome").fill_null(0))
+            .otherwise("outcome")
+            .alias(manifest.outcome),
+            pl.Series(self.propensity_column, received, pl.Float64),
+            *(
+                pl.Series(chance_column(offer), [chance[offer] for chance in chances], pl.Float64)
+                for offer in offers
+            ),
+            (pl.col("charged") / UNIT).alias(f"{PREFIX}cost"),
+            pl.col("reason", "model").name.prefix(PREFIX),
+            pl.from_epoch((pl.col("decided") * 1000).cast(pl.Int64), "ms").alias(
+                f"{PREFIX}decided"
+            ),
+        )
+
+
+def _feature(name: str, kind: str, records: Sequence[dict[str, Any]]) -> pl.Series:
+    """As text, since one feature may have been sent as a number by one caller and as text by another."""
+    texts = pl.Series(name, [values.label(record.get(name)) for record in records], pl.String)
+    return pl.Series(name, values.numbers(texts), nan_to_null=True) if kind == "number" else texts

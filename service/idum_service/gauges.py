@@ -1,0 +1,58 @@
+"""Drift and campaigns as Prometheus gauges. They come from the database, so every replica agrees."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily as Gauge
+
+LEVELS = {"insufficient_data": 0, "stable": 0, "benign": 1, "drifted": 2}
+CAMPAIGN = {
+    "budget": "The campaign's budget.",
+    "spent": "What it has spent or reserved.",
+    "on_pace": "What it would have spent by now, at an even rate for each user.",
+    "decided": "Users with a decision.",
+    "held_out": "Those of them in the hold-out.",
+    "holdout": "The planned share of the hold-out.",
+}
+
+
+def drift_gauges(report: dict[str, Any]) -> Iterator[Gauge]:
+    yield Gauge(
+        "idum_drift_status",
+        "0 stable, 1 drift that the model does not depend on, 2 drift that it does.",
+        LEVELS[report["status"]],
+    )
+    yield Gauge(
+        "idum_drift_window_users",
+        "Users in the short window. Under 100, nothing is judged.",
+        report["recent_rows"],
+    )
+    yield Gauge(
+        "idum_representation_drift_psi",
+        "The recent window against the training reference.",
+        report["representation"]["psi"],
+    )
+    for name, label, key in (("feature", "feature", "features"), ("score", "arm", "scores")):
+        gauge = Gauge(
+            f"idum_{name}_drift_psi",
+            "The recent window against the training reference.",
+            labels=[label],
+        )
+        for value, figures in report[key].items():
+            gauge.add_metric([value], figures["psi"])
+        yield gauge
+
+
+def campaign_gauges(statuses: Sequence[dict[str, Any]]) -> Iterator[Gauge]:
+    documented = CAMPAIGN | {
+        "self_paused": "1 if it paused itself because users were out of distribution."
+    }
+    for key, help in documented.items():
+        gauge = Gauge(f"idum_campaign_{key}", help, labels=["campaign"])
+        for status in statuses:
+            if status["status"] != "ended":
+                gauge.add_metric(
+                    [status["name"]],
+                    float(status.get(key, status["paused"] == "out_of_distribution")),
+                )
+        yield gauge

@@ -1,0 +1,138 @@
+"""Drift over a short and a long sliding window, for every worker and replica together.
+
+A worker counts its users into blocks, and twice a second overwrites its own blocks in the database,
+so no two workers write one row. Whoever is asked adds the blocks up, and only then judges.
+"""
+
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from idum.bundle import Manifest
+from idum.drift.counting import Binner, Counts, outputs_of
+from idum.drift.judging import judge
+from idum.encoder import Matrix
+from idum.scorer import Scores
+from idum_service.database import Database
+from idum_service.tables import drift_blocks as blocks
+
+SHORT_USERS, BLOCK_USERS = 1_000, 125
+"""The short window is the latest blocks that hold this many users, however long they took to come."""
+LONG_SECONDS, BLOCK_SECONDS = 86_400, 3_600
+RECENT_BLOCKS_KEPT = 64
+
+
+@dataclass
+class _Block:
+    recent: bool
+    started: float
+    counts: Counts
+    users: int = 0
+    updated: float = 0.0
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Monitor:
+    """For one model. `observe` only queues; `flush` does the work, away from any request."""
+
+    def __init__(
+        self, manifest: Manifest, database: Database, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._manifest, self._database, self._clock = manifest, database, clock
+        self._binner, self._lock = Binner(manifest.drift), threading.Lock()
+        self._queue: deque[tuple[Matrix, Scores]] = deque()
+        self._open: dict[bool, _Block] = {}
+        self._unsaved: dict[str, _Block] = {}
+
+    def observe(self, matrix: Matrix, scores: Scores) -> None:
+        if len(matrix):
+            self._queue.append((matrix, scores))
+
+    def flush(self) -> None:
+        """If the database is down, the counts wait for the next flush."""
+        with self._lock:
+            for matrix, scores in self._groups():
+                self._add(self._binner(matrix, outputs_of(scores)), len(matrix))
+            outdated = [id for id, block in self._unsaved.items() if block.recent][
+                : -RECENT_BLOCKS_KEPT // 4
+            ]
+            for id in outdated:
+                del self._unsaved[id]
+            if self._unsaved:
+                self._save()
+                self._unsaved.clear()
+
+    def start_afresh(self) -> None:
+        """Later users go into new blocks, which a window that starts now will include."""
+        with self._lock:
+            self._open.clear()
+
+    def _groups(self) -> Iterator[tuple[Matrix, Scores]]:
+        """Small requests are joined, since binning costs the same for one user as for a hundred."""
+        group: list[tuple[Matrix, Scores]] = []
+        users = 0
+        for left in reversed(range(len(self._queue))):
+            group.append(self._queue.popleft())
+            users += len(group[-1][0])
+            if users >= BLOCK_USERS or not left:
+                matrices, scores = zip(*group, strict=True)
+                yield np.concatenate(matrices), Scores.joined(scores)
+                group, users = [], 0
+
+    def _add(self, counts: Counts, users: int) -> None:
+        now = self._clock()
+        for recent in (True, False):
+            block = self._open.get(recent)
+            if (
+                block is None
+                or now - block.started > BLOCK_SECONDS
+                or (recent and block.users >= BLOCK_USERS)
+            ):
+                block = self._open[recent] = _Block(recent, now, np.zeros_like(counts))
+            block.counts, block.users, block.updated = (
+                block.counts + counts,
+                block.users + users,
+                now,
+            )
+            self._unsaved[block.id] = block
+
+    def _save(self) -> None:
+        model = self._manifest.version
+        rows = [
+            vars(b) | {"model": model, "counts": b.counts.astype("<i8").tobytes()}
+            for b in self._unsaved.values()
+        ]
+        ours = sa.select(blocks.c.id).where(blocks.c.model == model, blocks.c.recent)
+        surplus = ours.order_by(blocks.c.updated.desc()).offset(RECENT_BLOCKS_KEPT)
+        expired = blocks.c.updated < self._clock() - LONG_SECONDS
+        with self._database.writing() as connection:
+            connection.execute(self._database.upsert(blocks), rows)
+        with self._database.writing() as connection:
+            connection.execute(blocks.delete().where(expired | blocks.c.id.in_(surplus)))
+
+    def report(self, since: float = 0.0) -> dict[str, Any]:
+        """Over the blocks that were started at `since` or later."""
+        wanted = (
+            blocks.c.model == self._manifest.version,
+            blocks.c.started >= since,
+            blocks.c.updated >= self._clock() - LONG_SECONDS,
+        )
+        with self._database.reading() as connection:
+            rows = connection.execute(
+                blocks.select().where(*wanted).order_by(blocks.c.updated.desc(), "id")
+            ).all()
+        short, long = np.zeros((2, self._binner.starts[-1]), np.int64)
+        users = 0
+        for row in rows:
+            if not row.recent:
+                long += np.frombuffer(row.counts, "<i8")
+            elif users < SHORT_USERS:
+                short, users = short + np.frombuffer(row.counts, "<i8"), users + row.users
+        return {"model": self._manifest.version, **judge(self._manifest.drift, short, long)}

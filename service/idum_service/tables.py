@@ -1,0 +1,72 @@
+"""The database's tables, as the latest migration leaves them. Times are seconds since 1970."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+installation = sa.Table(
+    "installation",
+    metadata,
+    # Keeps this database's cache keys apart from any other's.
+    sa.Column("id", sa.Text, primary_key=True),
+    # The key of the hash under which decisions know a user.
+    sa.Column("secret", sa.Text),
+)
+user_features = sa.Table(
+    "user_features",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("features", sa.Text, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+)
+campaigns = sa.Table(
+    "campaigns",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("terms", sa.Text, nullable=False),
+    sa.Column("budget", sa.BigInteger, nullable=False),
+    sa.Column("spent", sa.BigInteger, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.CheckConstraint("0 <= spent AND spent <= budget", "within_budget"),
+)
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("serial", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("key", sa.LargeBinary, nullable=False),
+    sa.Column("campaign", sa.Integer, nullable=False),
+    sa.Column("decided", sa.Double, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("offer", sa.Text),
+    sa.Column("cost", sa.BigInteger, nullable=False),
+    sa.Column("uplift", sa.Double),
+    sa.Column("reason", sa.Text, nullable=False),
+    # The cost, until a reservation is released. A campaign's `spent` is the sum of these.
+    sa.Column("charged", sa.BigInteger, nullable=False),
+    sa.Column("chances", sa.Text, nullable=False),
+    # These two, and the uplift, are erased when the user is deleted.
+    sa.Column("user_id", sa.Text),
+    sa.Column("features", sa.Text),
+    sa.Column("outcome", sa.Double),
+    sa.UniqueConstraint("key", "campaign", name="one_decision"),
+    sa.Index("decisions_in_time", "campaign", "decided"),
+)
+exclusions = sa.Table(
+    "exclusions",
+    metadata,
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("campaign", sa.Integer, primary_key=True),
+)
+drift_blocks = sa.Table(
+    "drift_blocks",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    # A part of the short window; else an hour of the long one.
+    sa.Column("recent", sa.Boolean, nullable=False),
+    sa.Column("started", sa.Double, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("users", sa.BigInteger, nullable=False),
+    sa.Column("counts", sa.LargeBinary, nullable=False),
+)

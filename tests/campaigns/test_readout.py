@@ -1,0 +1,166 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from idum.errors import Conflict, IdumError
+from idum_service.campaigns import outcomes
+from idum_service.campaigns.export import Export
+from idum_service.campaigns.readout import compare, readout
+from idum_training import simulate
+from tests.support.logs import SHOP_FLAGS, shop_users
+
+
+def campaigns(runs, users, rate, lift, amounts):
+    rng = np.random.default_rng(0)
+    for _ in range(runs):
+        held = rng.random(users) < 0.1
+        y = (rng.random(users) < np.where(held, rate, rate * lift)) * (
+            rng.lognormal(4, 1, users) if amounts else 1.0
+        )
+        yield (
+            compare(held, y, 0.1),
+            (~held).sum() * rate * (lift - 1) * (np.exp(4.5) if amounts else 1),
+        )
+
+
+@pytest.mark.parametrize(
+    ("rate", "lift", "amounts"),
+    [(0.1, 1.2, False), (0.1, 1, False), (0.025, 1.3, True), (0.025, 1, True)],
+)
+def test_the_interval_covers_the_planted_effect(rate, lift, amounts):
+    results = [
+        (r["incremental"], truth)
+        for r, truth in campaigns(400, 20_000, rate, lift, amounts)
+        if not r["refusal"]
+    ]
+    assert len(results) > 390
+    assert (
+        0.93
+        <= np.mean([found["low"] <= truth <= found["high"] for found, truth in results])
+        <= 0.99
+    )
+
+
+def test_a_holdout_with_few_buyers_gives_no_interval():
+    assert {r["refusal"] for r, _ in campaigns(20, 20_000, 0.005, 1, True)} == {"too_few_buyers"}
+
+
+def test_a_holdout_of_the_wrong_size_gives_no_verdict():
+    assert compare(np.arange(10_000) < 800, np.ones(10_000), 0.1)["refusal"] == "sample_ratio"
+
+
+def test_outcomes_of_recipients_alone_give_no_verdict_and_no_log(desk):
+    desk.put()
+    assert readout(desk.ledger, "spring")["verdict"] is None
+    rows = desk.ask(shop_users(1_000))["assignments"]
+    assert readout(desk.ledger, "spring")["refusal"] == "no_outcomes"
+    got = [row["id"] for row in rows if row["offer"]]
+    outcomes.record(desk.ledger, "spring", got, [1] * len(got))
+    result = readout(desk.ledger, "spring")
+    assert (result["verdict"], result["incremental"], result["refusal"]) == (
+        None,
+        None,
+        "recipients_only",
+    )
+    with pytest.raises(Conflict, match="Only users who got an offer"):
+        Export.of(desk.ledger, desk.store, "spring")
+
+
+def test_a_later_outcome_replaces_and_windows_close(desk):
+    desk.put(holdout=0.5, outcome_window=100)
+    ids = [row["id"] for row in desk.ask(shop_users(400))["assignments"]]
+    for outcome in (7, 2):
+        outcomes.record(desk.ledger, "spring", ids[:200], [outcome] * 200)
+    with pytest.raises(IdumError, match="total"):
+        outcomes.record(desk.ledger, "spring", ["u1", "u1"], [1, 1])
+
+    def exported():
+        return pl.concat(Export.of(desk.ledger, desk.store, "spring").batches())
+
+    assert (readout(desk.ledger, "spring")["incremental"]["provisional"], len(exported())) == (
+        True,
+        0,
+    )
+    desk.now += 100
+    assert (readout(desk.ledger, "spring")["provisional"], exported()["bought"].to_list()) == (
+        False,
+        [2] * 200 + [0] * 200,
+    )
+
+
+def test_the_loop_closes_from_a_plan_to_a_retrained_model(idum, store, tmp_path):
+    def run(*arguments):
+        result = idum(*arguments)
+        assert result.code == 0, result.err
+        return json.loads(result.out) if "--json" in arguments else result.out
+
+    later, offers = (
+        simulate("shop", 60_000, draw=5),
+        ("--offer", "c5=5", "--offer", "c10=10", "--store", store),
+    )
+    later.log.drop("coupon", "bought").write_csv(tmp_path / "users.csv")
+    terms = ("--audience", 60_000, "--budget", 120_000, "--value", 80)
+    plan = run("campaign", "plan", *offers, *terms, "--out", "plan.html", "--json")
+    assert 0 < plan["peak"]["budget"] < plan["curve"][-1]["budget"]
+    assert 500 < plan["at_budget"]["holdout_needed"] < 2_000
+
+    run(
+        "campaign",
+        "create",
+        "spring",
+        *offers,
+        *terms,
+        "--explore",
+        0.15,
+        "--explore-budget",
+        0.5,
+        "--outcome-window",
+        0,
+    )
+    run(
+        "campaign",
+        "assign",
+        "spring",
+        "users.csv",
+        "--id",
+        "user_id",
+        "--out",
+        "offers.csv",
+        "--store",
+        store,
+    )
+    offer, truth = pl.read_csv(tmp_path / "offers.csv")["offer"], later.truth
+    effect = sum((offer == arm).fill_null(False) * truth[f"uplift_{arm}"] for arm in ("c5", "c10"))
+    bought = np.random.default_rng(0).random(60_000) < (truth["baseline"] + effect).to_numpy()
+    truth.select("user_id", sale=1).filter(bought).write_csv(tmp_path / "sales.csv")
+    run("campaign", "outcomes", "spring", "sales.csv", "--id", "user_id", "--outcome", "sale")
+
+    result = run("campaign", "readout", "spring", "--out", "readout.html", "--json")
+    extra = result["incremental"]
+    assert abs(extra["estimate"] - effect.sum()) < extra["high"] - extra["low"]
+    assert result["profit"]["estimate"] == pytest.approx(80 * extra["estimate"] - result["spend"])
+    assert "Cost for each extra outcome" in (tmp_path / "readout.html").read_text()
+
+    assert "--propensity propensity" in run(
+        "campaign", "export", "spring", "--out", "next.csv", "--store", store
+    )
+    log = pl.read_csv(tmp_path / "next.csv")
+    for arm in ("c5", "c10"):  # Each arm was given as often as its recorded chances say.
+        assert (log["coupon"] == arm).sum() == pytest.approx(
+            log[f"idum_chance_{arm}"].sum(), abs=250
+        )
+    trained = run("train", "next.csv", *SHOP_FLAGS, "--propensity", "propensity", "--json")
+    assert sorted(trained["importance"]) == [
+        "age",
+        "basket",
+        "channel",
+        "orders",
+        "recency",
+        "region",
+    ]
+    for arm in ("c5", "c10"):
+        assert trained["arms"][arm]["mean_predicted"] == pytest.approx(
+            truth[f"uplift_{arm}"].mean(), abs=0.025
+        )
