@@ -24,6 +24,7 @@ parser.add_argument(
     default=Path("benchmarks/results"),
     help="predictions are kept here; delete them to measure again",
 )
+parser.add_argument("--slow", action="store_true", help="also the forest on the Lazada-like world")
 arguments = parser.parse_args()
 names = arguments.table or [
     name for name, table in TABLES.items() if arguments.data or table not in REAL
@@ -34,5 +35,6 @@ if arguments.data is None and any(TABLES[name] in REAL for name in names):
 warnings.filterwarnings("ignore", module="causalml|econml|sklearn")
 for name in names:
     print_table(
-        f"{name}: {TABLES[name].__doc__}", TABLES[name](Runs(arguments.data, arguments.results))
+        f"{name}: {TABLES[name].__doc__}",
+        TABLES[name](Runs(arguments.data, arguments.results, arguments.slow)),
     )

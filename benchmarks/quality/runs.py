@@ -17,6 +17,7 @@ Run = tuple[problems.Problem, dict[str, Predictions]]
 class Runs:
     data: Path | None
     results: Path
+    slow: bool = False
 
     def __call__(
         self, name: str, contenders: Sequence[str], seeds: Iterable[int] = ()

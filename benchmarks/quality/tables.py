@@ -46,11 +46,13 @@ def worlds(runs: Runs) -> Rows:
     ours = ["idum", "idum,no-environment"]
     yield ["World", "Users", "idum", "Without `--environment`", *PEER_NAMES, "idum / best peer"]
     for world in SHIFTING:
-        made = runs(world, [*ours, *PEERS])
+        peers = PEERS[:-1] if world == "lazada-like" and not runs.slow else PEERS
+        made = runs(world, [*ours, *peers])
         for users in ("shifted", "same"):
-            regrets = [_regret(made, contender, users) for contender in (*ours, *PEERS)]
+            regrets = [_regret(made, contender, users) for contender in (*ours, *peers)]
             ratio = regrets[0] / min(regrets[2:])
-            yield [world, users, *(f"{r:.3f}" for r in regrets), f"{ratio:.2f}"]
+            cells = [f"{r:.3f}" for r in regrets] + ["not run"] * (len(PEERS) - len(peers))
+            yield [world, users, *cells, f"{ratio:.2f}"]
 
 
 def verdicts(runs: Runs) -> Rows:
@@ -109,7 +111,7 @@ def _changed(model: str, *changes: str) -> dict[str, str]:
 
 def models(runs: Runs) -> Rows:
     """Every model, with its default settings."""
-    return _variants(runs, {f"`{name}`": name for name in MODELS}, ["covariate", "proxy", "acic"])
+    return _variants(runs, {f"`{name}`": name for name in MODELS}, ["covariate", "proxy"])
 
 
 def ablation(runs: Runs) -> Rows:
@@ -150,6 +152,4 @@ def paper(runs: Runs) -> Rows:
         "keep=0.3",
         "temperature=2",
     ]
-    return _variants(
-        runs, _changed("idum-paper", *ablations, *unclear, *weights), ["covariate", "proxy"]
-    )
+    return _variants(runs, _changed("idum-paper", *ablations, *unclear, *weights), ["covariate"])

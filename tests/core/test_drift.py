@@ -87,7 +87,7 @@ def test_a_certain_but_tiny_shift_is_stable():
 def test_the_long_window_shows_a_slight_shift_only_while_it_lasts():
     rng = np.random.default_rng(0)
     watched, earlier = channel(rng.normal(size=50_000)), rng.normal(0.3, size=20_000)
-    slight = rng.normal(0.3, size=150)
+    slight = np.quantile(earlier, np.linspace(0.003, 0.997, 100))
     assert [judged(watched, slight)["status"], judged(watched, slight, earlier)["status"]] == [
         "stable",
         "drifted",

@@ -105,7 +105,7 @@ def _propensity(log: Log, fold: Integers, seed: int) -> Floats:
         categorical=categorical,
         seed=seed,
         learning_rate=0.2,
-        entry_fee=entry_fee(x.shape[1]) / 2,
+        entry_fee=entry_fee(x.shape[1]) * 0.75,
         extra_trees=True,
         **task,
     )

@@ -41,7 +41,7 @@ def tree_teacher(job: Job) -> Teacher:
                 job.fold[pair],
                 categorical=log.categorical,
                 weight=weight,
-                entry_fee=entry_fee(log.x.shape[1]) * float(np.mean((weight * missed) ** 2)) / 2,
+                entry_fee=entry_fee(log.x.shape[1]) * float(np.mean((weight * missed) ** 2)) * 0.75,
                 seed=job.seed,
                 extra_trees=True,
                 num_leaves=4,

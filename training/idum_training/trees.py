@@ -11,25 +11,34 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Matrix = NDArray[np.float32]
+PATIENCE = 15
+PILOT_ROUNDS = 30
 
 
 @dataclass(frozen=True)
 class Forest:
     boosters: list[lightgbm.Booster]
+    columns: list[NDArray[np.intp]]
+    """Those that each fold's trees read."""
+    width: int
     rounds: int
 
-    def predict(self, fold: int, x: NDArray[np.float32]) -> Floats:
+    def predict(self, fold: int, x: Matrix) -> Floats:
         """From the model that never saw `fold`."""
-        return np.asarray(self.boosters[fold].predict(x, num_iteration=self.rounds))
+        return np.asarray(
+            self.boosters[fold].predict(x[:, self.columns[fold]], num_iteration=self.rounds)
+        )
 
-    def out_of_fold(self, x: NDArray[np.float32], fold: Integers) -> Floats:
+    def out_of_fold(self, x: Matrix, fold: Integers) -> Floats:
         return each_fold(self.predict, x, fold)
 
     def gains(self) -> Floats:
         """[folds, columns]: how much that fold's trees gained by splitting on the column."""
-        return np.array(
-            [booster.feature_importance("gain", self.rounds) for booster in self.boosters]
-        )
+        gains = np.zeros((len(self.boosters), self.width))
+        for row, booster, columns in zip(gains, self.boosters, self.columns, strict=True):
+            row[columns] = booster.feature_importance("gain", self.rounds)
+        return gains
 
 
 def entry_fee(columns: int) -> float:
@@ -38,23 +47,23 @@ def entry_fee(columns: int) -> float:
 
 
 def cross_fit(
-    x: NDArray[np.float32],
+    x: Matrix,
     target: Floats | Integers,
     fold: Integers,
     *,
     categorical: Sequence[bool] = (),
     weight: Floats | None = None,
     most_rounds: int = 600,
-    patience: int = 15,
-    entry_fee: float | Floats = 0.0,
+    entry_fee: float = 0.0,
+    free: int = 0,
     **parameters: Any,
 ) -> Forest:
     """`parameters` are LightGBM's, laid over cautious defaults.
 
-    `entry_fee` is the gain that a column's first split must bring, which keeps noise out.
+    With an `entry_fee`, a fold's trees read only the columns on which a short pilot run found a
+    split that gains that much, and the last `free` ones. LightGBM's own fee for a column
+    (`cegb_penalty_feature_coupled`) is not used, since it can corrupt memory.
     """
-    if np.any(entry_fee):
-        parameters["cegb_penalty_feature_coupled"] = np.broadcast_to(entry_fee, x.shape[1]).tolist()
     parameters = {
         "objective": "l2",
         "learning_rate": 0.1,
@@ -63,22 +72,64 @@ def cross_fit(
         "feature_fraction": 0.7,
         "lambda_l2": 5.0,
         "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
         "deterministic": True,
         "force_col_wise": True,
         "feature_pre_filter": False,
         "verbose": -1,
         **parameters,
     }
-    data = lightgbm.Dataset(
-        x, target, weight=weight, categorical_feature=np.flatnonzero(categorical).tolist()
-    )
-    splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
-    stop = lightgbm.early_stopping(patience, verbose=False)
-    result = lightgbm.cv(
-        parameters, data, most_rounds, splits, callbacks=[stop], return_cvbooster=True
-    )
-    fitted: Any = result["cvbooster"]
-    return Forest(fitted.boosters, fitted.best_iteration)
+    is_category = np.isin(np.arange(x.shape[1]), np.flatnonzero(categorical))
+
+    def dataset(columns: NDArray[np.intp]) -> lightgbm.Dataset:
+        categories = np.flatnonzero(is_category[columns]).tolist()
+        return lightgbm.Dataset(
+            x[:, columns], target, weight=weight, categorical_feature=categories, params=parameters
+        )
+
+    every = np.arange(x.shape[1])
+    whole, boosters, chosen = dataset(every), [], []
+    for k in range(fold.max() + 1):
+        inside, outside = (np.flatnonzero(rows).tolist() for rows in (fold != k, fold == k))
+        columns = every
+        if entry_fee:
+            gains = _pilot(whole.subset(inside), parameters, entry_fee)
+            # LightGBM needs a column even where none is of use.
+            columns = every[(gains > 0) | (every >= len(every) - free) | (every == gains.argmax())]
+        data = whole if len(columns) == len(every) else dataset(columns)
+        boosters.append(
+            lightgbm.Booster(parameters, data.subset(inside)).add_valid(
+                data.subset(outside), "held out"
+            )
+        )
+        chosen.append(columns)
+    return Forest(boosters, chosen, len(every), _boost(boosters, most_rounds))
+
+
+def _pilot(data: lightgbm.Dataset, parameters: dict[str, Any], fee: float) -> Floats:
+    strict = {
+        "min_gain_to_split": fee,
+        "learning_rate": 0.3,
+        "extra_trees": False,
+        "feature_fraction": 1.0,
+    }
+    booster = lightgbm.Booster(parameters | strict, data)
+    for _ in range(PILOT_ROUNDS):
+        if booster.update():  # No split is left that gains enough.
+            break
+    return np.asarray(booster.feature_importance("gain"), np.float64)
+
+
+def _boost(boosters: list[lightgbm.Booster], most_rounds: int) -> int:
+    """Grow them side by side, and return the round at which their held-out loss was lowest."""
+    losses: list[float] = []
+    while len(losses) < most_rounds and (not losses or len(losses) - np.argmin(losses) <= PATIENCE):
+        for booster in boosters:
+            booster.update()
+        losses.append(sum(booster.eval_valid()[0][2] for booster in boosters))
+    for booster in boosters:
+        booster.free_dataset()
+    return 1 + int(np.argmin(losses))
 
 
 @dataclass(frozen=True)
@@ -93,7 +144,7 @@ class OutcomeForest:
     @classmethod
     def fit(
         cls,
-        x: NDArray[np.float32],
+        x: Matrix,
         categorical: Sequence[bool],
         arm: Integers,
         y: Floats,
@@ -104,6 +155,7 @@ class OutcomeForest:
         binary, arms = np.isin(y, (0, 1)).all(), int(arm.max()) + 1
         centre, spread = (0.0, 1.0) if binary else (float(y.mean()), float(y.std()))
         wide, target = _with_arm(x, arm, arms), (y - centre) / spread
+        fee = entry_fee(x.shape[1])
 
         def grown(noise: float) -> Forest:
             return cross_fit(
@@ -112,9 +164,8 @@ class OutcomeForest:
                 fold,
                 categorical=categorical,
                 weight=weight,
-                entry_fee=np.append(
-                    np.full(x.shape[1], entry_fee(x.shape[1]) * noise), np.zeros(arms)
-                ),
+                entry_fee=fee * noise,
+                free=arms,
                 seed=seed,
                 objective="binary" if binary else "l2",
                 extra_trees=True,
@@ -128,7 +179,7 @@ class OutcomeForest:
             forest = grown(float(np.mean((target - forest.out_of_fold(wide, fold)) ** 2)))
         return cls(forest, arms, centre, spread)
 
-    def predict(self, fold: int, x: NDArray[np.float32]) -> Floats:
+    def predict(self, fold: int, x: Matrix) -> Floats:
         """[rows, 1 + arms], from the trees that never saw `fold`."""
         by_arm = [
             self.forest.predict(fold, _with_arm(x, np.full(len(x), arm), self.arms))
@@ -136,18 +187,16 @@ class OutcomeForest:
         ]
         return self.centre + self.spread * np.column_stack(by_arm)
 
-    def out_of_fold(self, x: NDArray[np.float32], fold: Integers) -> Floats:
+    def out_of_fold(self, x: Matrix, fold: Integers) -> Floats:
         return each_fold(self.predict, x, fold)
 
 
-def _with_arm(x: NDArray[np.float32], arm: Integers, arms: int) -> NDArray[np.float32]:
+def _with_arm(x: Matrix, arm: Integers, arms: int) -> Matrix:
     """A flag for each arm, control too, so that one split can set apart all who got an offer."""
     return np.hstack([x, np.eye(arms, dtype=np.float32)[arm]])
 
 
-def each_fold(
-    predict: Callable[[int, NDArray[np.float32]], Floats], x: NDArray[np.float32], fold: Integers
-) -> Floats:
+def each_fold(predict: Callable[[int, Matrix], Floats], x: Matrix, fold: Integers) -> Floats:
     parts = np.concatenate([predict(k, x[fold == k]) for k in range(fold.max() + 1)])
     result = np.empty_like(parts)
     result[np.argsort(fold, kind="stable")] = parts
