@@ -19,7 +19,8 @@ SCRIPT = """
 local n = 0
 request = function()
   n = n + 1
-  local body = string.format('{"campaign":"live","users":[{"id":"u%d","features":{"recency":%d,"orders":%d,"basket":%.2f,"age":%d,"channel":"web","region":"north"}}]}',
+  local body = string.format('{"campaign":"live","users":[{"id":"u%d","features":{'
+    .. '"recency":%d,"orders":%d,"basket":%.2f,"age":%d,"channel":"web","region":"north"}}]}',
     n, math.random(5, 90), math.random(0, 8), 20 + 50 * math.random(), math.random(20, 60))
   return wrk.format("POST", "/assign", {["Content-Type"] = "application/json"}, body)
 end

@@ -61,7 +61,9 @@ class Setting:
         }
 
     def evidently(self, users: pl.DataFrame) -> tuple[bool, set[str]]:
-        """Whether it calls the whole table drifted (half its columns), and the columns that it flags."""
+        """Whether it calls the whole table drifted (half its columns), and the columns that
+        it flags.
+        """
         report = Report([DataDriftPreset()], include_tests=True)
         tests = report.run(users.to_pandas(), self.reference.to_pandas()).dict()["tests"]
         failed = {

@@ -209,7 +209,8 @@ def assign(
             )
         counts = ", ".join(f"{reason} {users:,}" for reason, users in reasons.most_common())
         say(
-            f"Wrote {rows:,} users to {out}: {counts}.{' Nothing was stored.' * dry_run}{blank_rows(table)}"
+            f"Wrote {rows:,} users to {out}: "
+            f"{counts}.{' Nothing was stored.' * dry_run}{blank_rows(table)}"
         )
         return _show(ledger, after, False)
 
@@ -294,7 +295,8 @@ def outcomes(
         else ""
     )
     return say(
-        f"Recorded {counts['recorded']:,} outcomes; {counts['unknown']:,} users are not in the campaign.{late}{blank_rows(table)}"
+        f"Recorded {counts['recorded']:,} outcomes; "
+        f"{counts['unknown']:,} users are not in the campaign.{late}{blank_rows(table)}"
     )
 
 

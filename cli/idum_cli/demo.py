@@ -57,7 +57,8 @@ def demo() -> None:
     say()
     say(f"POST /assign, for {len(users):,} new users: {json.dumps(rule)}")
     say(
-        f"-> spend {assigned['spend']}, for {assigned['expected_uplift']:.1f} more buyers as predicted"
+        f"-> spend {assigned['spend']}, "
+        f"for {assigned['expected_uplift']:.1f} more buyers as predicted"
     )
     rows = [
         [a["id"], a["offer"] or "-", f"{a['cost']:g}", a["reason"]]

@@ -38,7 +38,8 @@ def print_environments(by_arm: dict[str, Any]) -> None:
         ]
         print_table([f"{name}, by environment", "Predicted", "Observed", "Qini area"], rows)
         say(
-            f"Average error {per_thousand(arm['average_error'])}; stability error {per_thousand(arm['stability_error'])}."
+            f"Average error {per_thousand(arm['average_error'])}; "
+            f"stability error {per_thousand(arm['stability_error'])}."
         )
 
 

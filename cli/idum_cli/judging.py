@@ -100,7 +100,8 @@ def compare(
     }
     if versions and (models or ignore or categorical or keep or target):
         raise IdumError(
-            "--versions are already trained, so they take no --models, --ignore, --categorical, --keep or --target."
+            "--versions are already trained, so they take no --models, --ignore, "
+            "--categorical, --keep or --target."
         )
     if not versions and (treatment is None or outcome is None):
         raise IdumError(

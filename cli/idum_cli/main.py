@@ -48,7 +48,9 @@ def _idum(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Who should get a coupon: learn uplift from a campaign log, then score users and assign offers."""
+    """Who should get a coupon: learn uplift from a campaign log, then score users and
+    assign offers.
+    """
 
 
 def main() -> None:
@@ -60,7 +62,10 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in TRAIN_EXTRA:
             raise
-        message = f'This command needs {error.name}. Install the "train" extra: pip install ".[cpu,train]".'
+        message = (
+            f'This command needs {error.name}. Install the "train" extra: '
+            'pip install ".[cpu,train]".'
+        )
     except OSError as error:
         message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     print(f"Error: {message}", file=sys.stderr)

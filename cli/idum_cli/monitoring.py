@@ -14,7 +14,9 @@ def drift(
     encoding: o.Encoding = None,
     json: o.Json = False,
 ) -> None:
-    """Say whether a file's users are like those that the model learnt from, and whether it matters."""
+    """Say whether a file's users are like those that the model learnt from, and whether it
+    matters.
+    """
     from idum.drift import offline
     from idum.model import load
 
@@ -29,7 +31,8 @@ def drift(
         return print_json(result)
     say(f"{result['status']}: {offline.HEADLINES[result['status']]}")
     say(
-        f"{result['rows']:,} users, {result['ood_share']:.1%} out of distribution.{blank_rows(table)}"
+        f"{result['rows']:,} users, "
+        f"{result['ood_share']:.1%} out of distribution.{blank_rows(table)}"
     )
     rows = [
         [

@@ -1,4 +1,7 @@
-"""How commands print. Results go to standard output, and progress to a terminal's standard error."""
+"""How commands print.
+
+Results go to standard output, and progress to a terminal's standard error.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

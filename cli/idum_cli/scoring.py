@@ -80,7 +80,8 @@ def assign(
         )
     each = "".join(f"; {arm} to {users:,}" for arm, users in issued.items())
     say(
-        f"Offers to {sum(issued.values()):,} of {rows:,} users{each}. Written to {out}.{blank_rows(table)}"
+        f"Offers to {sum(issued.values()):,} of {rows:,} users{each}. "
+        f"Written to {out}.{blank_rows(table)}"
     )
     worst = allocation.worst_case_spend
     say(

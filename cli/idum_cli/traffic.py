@@ -18,7 +18,8 @@ def send_traffic(url: str, world: str, users: int, seconds: float, seed: int) ->
     """`users` of each kind, over `seconds` for each."""
     if not (url.startswith("http://") and is_loopback(urlsplit(url).hostname or "")):
         raise IdumError(
-            f"Simulated users go only to a service on this machine, such as http://127.0.0.1:8000; got {quoted(url)}."
+            "Simulated users go only to a service on this machine, "
+            f"such as http://127.0.0.1:8000; got {quoted(url)}."
         )
     headers = {"authorization": f"Bearer {keys[0]}"} if (keys := settings().keys) else {}
     with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=30) as client:
@@ -36,7 +37,8 @@ def send_traffic(url: str, world: str, users: int, seconds: float, seed: int) ->
                 time.sleep(seconds * len(part) / users)
             status = _call(client, "GET", "/drift").json()["status"]
             say(
-                f"Sent {users:,} {'shifted' if shifted else 'ordinary'} users. /drift says: {status}"
+                f"Sent {users:,} {'shifted' if shifted else 'ordinary'} users. "
+                f"/drift says: {status}"
             )
 
 
@@ -49,6 +51,7 @@ def _call(client: httpx.Client, method: str, path: str, body: object = None) -> 
         ) from None
     if not answer.is_success:
         raise IdumError(
-            f"The service refused: {answer.text[:300]} Is its model of this world, and IDUM_API_KEYS set here too?"
+            f"The service refused: {answer.text[:300]} Is its model of this world, "
+            "and IDUM_API_KEYS set here too?"
         )
     return answer

@@ -120,7 +120,8 @@ def tune(
     if json:
         return print_json(result)
     say(
-        f"Held-out loss after {result['trials']} trials: {result['loss']:.6f}, against {result['default_loss']:.6f} for the defaults."
+        f"Held-out loss after {result['trials']} trials: {result['loss']:.6f}, "
+        f"against {result['default_loss']:.6f} for the defaults."
     )
     flags = " ".join(f"--set {name}={value:.3g}" for name, value in result["settings"].items())
     return say(f"Add to `idum train`: --model {model} {flags}")
@@ -171,5 +172,6 @@ def simulate(
         write_table([sample.truth], truth)
     say(f"Wrote {rows:,} users to {out}. To learn from them:")
     return say(
-        f"idum train {out} --treatment coupon --control none --outcome bought --id user_id --environment week"
+        f"idum train {out} --treatment coupon --control none --outcome bought --id "
+        "user_id --environment week"
     )

@@ -1,7 +1,6 @@
 """Users' features as the model's input: float32, NaN for missing, a code for each category."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
@@ -108,14 +107,9 @@ def _number(value: object) -> float:
 
 
 def _coder(feature: Feature) -> Callable[[object], float]:
-    """The exact text, else the only category that it spells in another way, else "other"."""
+    """A category in any case or spacing, else "other"."""
     exact = {label: float(code) for code, label in enumerate(feature.categories)}
-    spellings = Counter(map(values.loosely, exact))
-    loose = {
-        values.loosely(text): code
-        for text, code in exact.items()
-        if spellings[values.loosely(text)] == 1
-    }
+    loose = {values.loosely(label): code for label, code in exact.items()}
 
     def code(value: object) -> float:
         label = values.label(value)

@@ -1,4 +1,7 @@
-"""The columns that a campaign's export adds to a log. The service writes them; training reads them."""
+"""The columns that a campaign's export adds to a log.
+
+The service writes them; training reads them.
+"""
 
 PREFIX = "idum_"
 """A column that starts so is bookkeeping, and never a feature."""

@@ -36,9 +36,7 @@ def describe(column: pl.Series, categorical: bool = False) -> Feature:
     """Decide what a column is. Numbers with some text among them are an error, not categories."""
     if categorical or _holds_categories(column):
         labels = values.labels(column)
-        counts = labels.drop_nulls().rename("label").value_counts()
-        ranked = counts.sort(["count", "label"], descending=[True, False])["label"]
-        categories = tuple(ranked.head(MOST_CATEGORIES))
+        categories = tuple(values.spellings(labels).values())[:MOST_CATEGORIES]
         return Feature(
             name=column.name,
             kind="category",

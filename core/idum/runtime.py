@@ -9,17 +9,21 @@ from idum.settings import Device
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
-def open_session(graph: bytes, device: Device = "cpu", threads: int = 0) -> Any:
-    """`threads` of 0 is one for each core. `cuda` without a working GPU is an error."""
+def load_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, when the library is imported.
     try:
         import onnxruntime
     except ImportError:
         raise IdumError(
-            'Scoring needs onnxruntime. Install the "cpu" extra (pip install ".[cpu]"), '
+            'This needs onnxruntime. Install the "cpu" extra (pip install ".[cpu]"), '
             'or the "gpu" extra for CUDA.'
         ) from None
+    return onnxruntime
 
+
+def open_session(graph: bytes, device: Device = "cpu", threads: int = 0) -> Any:
+    """`threads` of 0 is one for each core. `cuda` without a working GPU is an error."""
+    onnxruntime = load_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -141,7 +141,8 @@ def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
         )
     if problems:
         raise Conflict(
-            f"Model {new.version} cannot stand in for {old.version}: {'; '.join(problems)}. If callers are ready, force it (--force)."
+            f"Model {new.version} cannot stand in for {old.version}: "
+            f"{'; '.join(problems)}. If callers are ready, force it (--force)."
         )
 
 

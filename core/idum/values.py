@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -16,11 +17,14 @@ from idum.errors import IdumError, quoted
 
 LARGEST = float(np.finfo(np.float32).max)
 LONGEST_ID = 256
+MOST_SPELLINGS = 10_000
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"})
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 _CURRENCY = re.compile(r"^([-+]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹]$")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d+)?")
+_SLASHED_DATE = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
+_DOTTED_DATE = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -60,6 +64,8 @@ def _spelled(text: str) -> float:
     plain = _CURRENCY.sub(r"\1", plain)
     if _THOUSANDS.fullmatch(plain):
         plain = re.sub("[,' ]", "", plain)
+    # A date is plain with its year first, or with dots. 01/02/2024 could be either of two days.
+    plain = _DOTTED_DATE.sub(r"\3-\2-\1", _SLASHED_DATE.sub(r"\1-\2-\3", plain))
     try:
         if _ISO_DATE.match(plain):
             moment = datetime.fromisoformat(plain.upper())
@@ -122,6 +128,22 @@ def labels(column: pl.Series) -> pl.Series:
         spelled = [label(value) for value in distinct]
         return column.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
     return column.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def spellings(labels: pl.Series) -> dict[str, str]:
+    """Each label `loosely`, and its commonest spelling. The commonest label comes first."""
+    counts = (
+        labels.drop_nulls()
+        .rename("label")
+        .value_counts()
+        .sort(["count", "label"], descending=[True, False])
+    )
+    totals: Counter[str] = Counter()
+    commonest: dict[str, str] = {}
+    for spelling, count in counts.head(MOST_SPELLINGS).iter_rows():
+        commonest.setdefault(key := loosely(spelling), spelling)
+        totals[key] += count
+    return {key: commonest[key] for key in sorted(totals, key=lambda key: (-totals[key], key))}
 
 
 def user_ids(column: pl.Series, first_row: int = 1) -> pl.Series:

@@ -42,7 +42,10 @@ class Database:
             raise
 
     def for_counts(self) -> "Database":
-        """Where drift counts go. SQLite has one write lock, so there they get a file of their own."""
+        """Where drift counts go.
+
+        SQLite has one write lock, so there they get a file of their own.
+        """
         url = (
             self._engine.url.set(database=f"{self._engine.url.database}-drift")
             if self._sqlite
@@ -72,7 +75,10 @@ class Database:
             connection.commit()
 
     def keys(self, ids: Sequence[str]) -> list[bytes]:
-        """A keyed hash of each id. It outlives the id, so that a deleted user gets no second offer."""
+        """A keyed hash of each id.
+
+        It outlives the id, so that a deleted user gets no second offer.
+        """
         keyed, keys = hashlib.blake2b(key=self._secret, digest_size=16), []
         for id in ids:
             digest = keyed.copy()

@@ -1,4 +1,7 @@
-"""Drift and campaigns as Prometheus gauges. They come from the database, so every replica agrees."""
+"""Drift and campaigns as Prometheus gauges.
+
+They come from the database, so every replica agrees.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,7 @@
-"""The one ASGI guard in front of every route: keys, Host, content type and size. It also times them."""
+"""The one ASGI guard in front of every route: keys, Host, content type and size.
+
+It also times them.
+"""
 
 import hmac
 import re

@@ -24,7 +24,9 @@ from idum_service.database import Database
 from idum_service.tables import drift_blocks as blocks
 
 SHORT_USERS, BLOCK_USERS = 1_000, 125
-"""The short window is the latest blocks that hold this many users, however long they took to come."""
+"""The short window is the latest blocks that hold this many users, however long they took
+to come.
+"""
 LONG_SECONDS, BLOCK_SECONDS = 86_400, 3_600
 RECENT_BLOCKS_KEPT = 64
 

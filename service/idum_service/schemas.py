@@ -25,7 +25,9 @@ Id = Annotated[str, PlainValidator(values.user_id, json_schema_input_type=str | 
 Features = Annotated[
     dict[str, Any],
     Field(
-        description="Each feature's name and value: a number, text, true, false, or null for missing."
+        description=(
+            "Each feature's name and value: a number, text, true, false, or null for missing."
+        )
     ),
 ]
 Closed = ConfigDict(extra="forbid")
@@ -130,7 +132,9 @@ class AssignAnswer(TypedDict):
 
 
 class CampaignAnswer(TypedDict):
-    """`decided`, `spend` and `expected_uplift` count only the decisions that this request caused."""
+    """`decided`, `spend` and `expected_uplift` count only the decisions that this request
+    caused.
+    """
 
     model: str
     campaign: str
@@ -174,7 +178,10 @@ _names = msgspec.json.Decoder(_Names)
 
 
 def parse_assign(body: bytes) -> AssignRequest | CampaignRequest:
-    """Its shape depends on whether it names a campaign. msgspec finds that without building the rest."""
+    """Its shape depends on whether it names a campaign.
+
+    msgspec finds that without building the rest.
+    """
     try:
         for_campaign = _names.decode(body).campaign is not msgspec.UNSET
     except (msgspec.MsgspecError, RecursionError, UnicodeError):  # `parse` says what is wrong.

@@ -1,4 +1,6 @@
-"""The work behind /uplift and /assign: find each user's features, score them, and answer in order."""
+"""The work behind /uplift and /assign: find each user's features, score them, and answer in
+order.
+"""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +10,11 @@ import numpy as np
 
 from idum import values
 from idum.allocation import allocate
-from idum.encoder import Encoder, Matrix, Record
+from idum.encoder import Encoder, Record
 from idum.errors import IdumError
 from idum.scorer import Scorer, Scores
 from idum_service import metrics
+from idum_service.database import DatabaseUnavailable
 from idum_service.monitor import Monitor
 from idum_service.schemas import AssignRequest, UpliftRequest, User
 from idum_service.users import FeatureStore, Stored
@@ -23,7 +26,8 @@ class Serving:
     def __init__(self, scorer: Scorer, monitor: Monitor) -> None:
         self.scorer, self.monitor = scorer, monitor
 
-    def score(self, matrix: Matrix) -> Scores:
+    def score(self, rows: Sequence[list[float]]) -> Scores:
+        matrix = np.array(rows, np.float32).reshape(-1, len(self.scorer.encoder.features))
         scores = self.scorer(matrix)
         metrics.count_scored(scores, self.scorer.encoder.unseen(matrix))
         self.monitor.observe(matrix, scores)
@@ -41,18 +45,33 @@ class Encoded:
     """By place in the request: the `error`, and perhaps a `detail`."""
 
 
-def uplift(request: UpliftRequest, serving: Serving, store: FeatureStore) -> dict[str, Any]:
-    scores, encoded = _score(request.users, serving, store)
-    manifest, refusals = serving.scorer.manifest, encoded.refusals
+def uplift(
+    requests: Sequence[UpliftRequest], serving: Serving, store: FeatureStore
+) -> list[dict[str, Any] | IdumError]:
+    """Requests that wait together share one lookup and one scoring. A bad one fails alone."""
+    manifest, encoded = (
+        serving.scorer.manifest,
+        encode_each([r.users for r in requests], serving, store),
+    )
+    scores = serving.score(
+        [row for done in encoded if isinstance(done, Encoded) for row in done.rows]
+    )
     rows = zip(scores.baseline.tolist(), scores.uplift.tolist(), scores.ood.tolist(), strict=True)
     scored = (
         {"baseline": baseline, "uplift": dict(zip(manifest.arms, uplifts, strict=True)), "ood": ood}
         for baseline, uplifts, ood in rows
     )
-    results = [
-        _named(user) | (refusals.get(i) or next(scored)) for i, user in enumerate(request.users)
+
+    def answer(users: Sequence[User], done: Encoded) -> dict[str, Any]:
+        results = [
+            _named(user) | (done.refusals.get(i) or next(scored)) for i, user in enumerate(users)
+        ]
+        return {"model": manifest.version, "results": results}
+
+    return [
+        answer(request.users, done) if isinstance(done, Encoded) else done
+        for request, done in zip(requests, encoded, strict=True)
     ]
-    return {"model": manifest.version, "results": results}
 
 
 def assign(request: AssignRequest, serving: Serving, store: FeatureStore) -> dict[str, Any]:
@@ -61,8 +80,12 @@ def assign(request: AssignRequest, serving: Serving, store: FeatureStore) -> dic
     # NUL is in no id, so a user without one cannot collide with a user who has one.
     ids = [user.get("id") or f"\0{i}" for i, user in enumerate(request.users)]
     values.check_distinct(ids)
-    scores, encoded = _score(request.users, serving, store)
-    allocation = allocate(manifest, scores, [ids[i] for i in encoded.places], request)
+    (encoded,) = encode_each([request.users], serving, store)
+    if isinstance(encoded, IdumError):
+        raise encoded
+    allocation = allocate(
+        manifest, serving.score(encoded.rows), [ids[i] for i in encoded.places], request
+    )
 
     rows, assignments = allocation.assignments.iter_rows(named=True), []
     for i, user in enumerate(request.users):
@@ -83,28 +106,43 @@ def _named(user: User) -> dict[str, Any]:
     return {"id": id} if (id := user.get("id")) else {}
 
 
-def _score(users: Sequence[User], serving: Serving, store: FeatureStore) -> tuple[Scores, Encoded]:
-    encoder = serving.scorer.encoder
-    encoded = encode(users, encoder, stored_for(users, store), store)
-    return serving.score(
-        np.array(encoded.rows, np.float32).reshape(-1, len(encoder.features))
-    ), encoded
+def encode_each(
+    requests: Sequence[Sequence[User]],
+    serving: Serving,
+    store: FeatureStore,
+    skips: Sequence[Container[int]] | None = None,
+) -> list[Encoded | IdumError]:
+    """`skips` are for campaigns: the places that need no score. They also bypass the cache."""
+    by_id = [
+        id
+        for users in requests
+        for user in users
+        if user.get("features") is None and (id := user.get("id"))
+    ]
+    outage = None
+    try:
+        stored = store.get(by_id, cached=skips is None)
+    except DatabaseUnavailable as error:  # Those who sent their features can still be scored.
+        stored, outage = {}, error
+    encoded: list[Encoded | IdumError] = []
+    for users, skip in zip(requests, skips or [()] * len(requests), strict=True):
+        try:
+            done = _encode(users, serving.scorer.encoder, stored, store, skip)
+        except IdumError as error:
+            encoded.append(error)
+            continue
+        if done.refusals and not outage:
+            metrics.count_unscored([refusal["error"] for refusal in done.refusals.values()])
+        encoded.append(outage if outage and done.refusals else done)
+    return encoded
 
 
-def stored_for(
-    users: Sequence[User], store: FeatureStore, cached: bool = True
-) -> dict[str, Stored]:
-    return store.get(
-        [id for user in users if user.get("features") is None and (id := user.get("id"))], cached
-    )
-
-
-def encode(
+def _encode(
     users: Sequence[User],
     encoder: Encoder,
     stored: Mapping[str, Stored],
     store: FeatureStore,
-    skip: Container[int] = (),
+    skip: Container[int],
 ) -> Encoded:
     """Bad features in the request fail the request. Bad features in the store fail one user."""
     encoded = Encoded()
@@ -130,6 +168,4 @@ def encode(
         else:
             encoded.places.append(i)
             encoded.records.append(record)
-    if encoded.refusals:
-        metrics.count_unscored([refusal["error"] for refusal in encoded.refusals.values()])
     return encoded

@@ -19,8 +19,8 @@ from idum_service.campaigns import requests
 from idum_service.campaigns.ledger import Ledger
 from idum_service.database import DatabaseUnavailable
 from idum_service.monitor import Monitor
-from idum_service.schemas import CampaignRequest
-from idum_service.scoring import Serving
+from idum_service.schemas import CampaignRequest, UpliftRequest
+from idum_service.scoring import Serving, uplift
 from idum_service.users import FeatureStore
 
 POLL_SECONDS = 0.5
@@ -42,6 +42,9 @@ class Worker:
         self._promotion = self.store.promotion()
         self.serving = self.model(self._promotion[0])
         """A request reads this once, so that it never mixes two models."""
+        self.score: Batcher[UpliftRequest, dict[str, Any]] = Batcher(
+            lambda batch: uplift(batch, self.serving, self.features)
+        )
         self.decide: Batcher[CampaignRequest, dict[str, Any]] = Batcher(
             lambda batch: requests.assign(batch, self.ledger, self.features, self.model)
         )

@@ -122,5 +122,8 @@ def test_a_mistake_is_one_message_and_exit_code_2(idum, users, store, tmp_path, 
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, idum_cli.main; print({'numpy', 'polars', 'pydantic', 'torch'} & set(sys.modules))"
+    code = (
+        "import sys, idum_cli.main; print({'numpy', 'polars', 'pydantic', "
+        "'torch'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

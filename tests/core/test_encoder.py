@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from idum import IdumError
+from idum import IdumError, values
 from idum.encoder import Encoder
 from idum.features import describe
 
@@ -29,6 +29,21 @@ def test_a_row_of_a_file_and_a_request_encode_alike():
     ]
     np.testing.assert_array_equal([ENCODER.record(row) for row in sent], ENCODER.frame(LOG))
     assert np.isnan(ENCODER.frame(LOG)[1, 0])
+
+
+def test_spellings_of_one_category_are_one_category():
+    feature = describe(
+        pl.Series(
+            "city", ["Orléans", "Orléans", "ORLE\u0301ANS", "Paris", "Paris", "paris ", "PARIS"]
+        )
+    )
+    assert feature.categories == ("Paris", "Orléans")
+
+
+def test_a_date_is_read_only_where_it_is_plain():
+    assert [values.number(day) for day in ("1970-02-01", "1970/02/01", "01.02.1970")] == [31] * 3
+    with pytest.raises(IdumError, match="dates are written"):
+        describe(pl.Series("joined", ["01/02/1970"]))
 
 
 def test_only_a_feature_that_had_gaps_may_be_absent():

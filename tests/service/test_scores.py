@@ -66,6 +66,21 @@ def test_a_budget_is_spent_over_100_000_users_as_python_spends_it(client, model)
     assert [row["offer"] for row in rows] == ours.assignments["offer"].to_list()
 
 
+def test_requests_that_share_a_batch_get_their_own_answers(client, model):
+    users = shop_users(120)
+    sent = [[user] if i % 5 else [{"features": {}}] for i, user in enumerate(as_requested(users))]
+    with ThreadPoolExecutor(32) as pool:
+        answers = list(pool.map(lambda some: client.post("/uplift", json={"users": some}), sent))
+    for i, (answer, baseline) in enumerate(
+        zip(answers, model.score(users)["baseline"], strict=True)
+    ):
+        assert (
+            figures(answer)[0][0] == pytest.approx(baseline, abs=1e-6)
+            if i % 5
+            else answer.status_code == 422
+        )
+
+
 def test_no_users_is_an_empty_answer(client):
     assert client.post("/uplift", json={"users": []}).json()["results"] == []
     assert (

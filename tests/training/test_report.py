@@ -10,7 +10,10 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def rendered(path, folder):
     """The page as Chromium has parsed it."""
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync"
+    )
     command = [
         program("chromium"),
         *flags.split(),

@@ -33,10 +33,10 @@ def read_arms(column: pl.Series, control: str | None) -> Arms:
     if labels.has_nulls():
         problem = "the arm is blank. Give control a label of its own, and name it with --control"
         raise values.at_row(column.name, labels.is_null().arg_true()[0] + 1, problem)
-    counts = labels.value_counts().sort(["count", "label"], descending=[True, False])
-    spellings = counts["label"].head(100 * MOST_ARMS).to_list()
-    commonest = {values.loosely(label): label for label in reversed(spellings)}
-    commonest = {key: key if key in PLAIN[0] else label for key, label in sorted(commonest.items())}
+    commonest = {
+        key: key if key in PLAIN[0] else label
+        for key, label in sorted(values.spellings(labels).items())
+    }
     if not 2 <= len(commonest) <= 1 + MOST_ARMS:
         raise IdumError(
             f"Column {name} should have a control and 1 to {MOST_ARMS} arms. "
@@ -54,6 +54,7 @@ def read_arms(column: pl.Series, control: str | None) -> Arms:
         raise IdumError(f"Column {name} has no control labelled {quoted(control)}. {choices}")
 
     keys = sorted(commonest, key=lambda key: key != values.loosely(control))
+    spellings = labels.unique()
     codes = [keys.index(values.loosely(label)) for label in spellings]
     received = labels.replace_strict(spellings, codes, return_dtype=pl.Int64).to_numpy(
         writable=True

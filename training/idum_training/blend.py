@@ -95,7 +95,9 @@ def _uplift_of(network: nn.Module, job: Job) -> teachers.Teacher:
 
 
 def _surprise(likelihood: Learner, job: Job) -> Floats:
-    """What the best mix of the nuisance trees and the network leaves unexplained of each outcome."""
+    """What the best mix of the nuisance trees and the network leaves unexplained of each
+    outcome.
+    """
     nuisance = job.nuisance
     expected = out_of_fold(likelihood, job.data).double().cpu().numpy()
     gap = nuisance.surprise - job.log.y + (expected * nuisance.propensity).sum(1)

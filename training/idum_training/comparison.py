@@ -31,7 +31,10 @@ def compare(
     progress: Progress = lambda _: None,
     **columns: Any,
 ) -> dict[str, Any]:
-    """Fit each model on the same folds of one log. Nothing is stored. `columns` are as in `train`."""
+    """Fit each model on the same folds of one log. Nothing is stored.
+
+    `columns` are as in `train`.
+    """
     hypers = {name: hyper_for(name) for name in models}
     _check_several(len(hypers))
     if "teed" in hypers and target is None:

@@ -62,7 +62,8 @@ class Trial:
         arms = [find_column(name, manifest.arms) for name in log.arms.names]
         if None in arms:
             raise IdumError(
-                f"The log has the arms {listed(log.arms.names)}, and the model knows {listed(manifest.arms)}."
+                f"The log has the arms {listed(log.arms.names)}, "
+                f"and the model knows {listed(manifest.arms)}."
             )
         x = model.scorer.encoder.frame(table.read())
         if replace(log, x=x).checksum() == manifest.data_sha256:
@@ -77,7 +78,9 @@ class Trial:
         return Assessment(self.evidence, log.arms.names, scores.uplift, scores.supported), scores
 
     def policy(self, manifest: Manifest, scores: Scores, rule: Rule) -> tuple[dict[str, Any], Mean]:
-        """What the rule would have spent on these users, and the terms of what it would have gained."""
+        """What the rule would have spent on these users, and the terms of what it would
+        have gained.
+        """
         names, users = self.log.arms.names, len(scores.ood)
         allocation = allocate(
             manifest.model_copy(update={"arms": names}), scores, list(map(str, range(users))), rule

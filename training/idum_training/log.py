@@ -199,6 +199,7 @@ def _exported_chances(frame: pl.DataFrame, arms: Arms) -> Floats | None:
     chances = np.column_stack([control, *(columns[name or ""] for name in names)])
     if len(wrong := np.flatnonzero(chances[np.arange(len(frame)), arms.received] == 0)):
         raise IdumError(
-            f"Row {wrong[0] + 1:,} got an arm of which its {chance_column('')} columns give it no chance."
+            f"Row {wrong[0] + 1:,} got an arm of which its {chance_column('')} columns "
+            "give it no chance."
         )
     return chances / chances.sum(1, keepdims=True)

@@ -42,7 +42,10 @@ class Nuisance:
 
     @cached_property
     def correction(self) -> Floats:
-        """Weights under which the arms were given out by `propensity`. 1 unless chances are logged."""
+        """Weights under which the arms were given out by `propensity`.
+
+        1 unless chances are logged.
+        """
         return (self.propensity[np.arange(len(self.arm)), self.arm] / self.chance).clip(0.1, 10)
 
     @cached_property

@@ -10,6 +10,7 @@ from typing import Any
 from idum.bundle import HELD_OUT, MODEL, REPORT, Manifest, checksum
 from idum.errors import IdumError
 from idum.model import Model
+from idum.runtime import load_runtime
 from idum.settings import Device
 from idum.settings import settings as read_settings
 from idum.store import Store
@@ -56,6 +57,7 @@ def train(
         )
     destination = Store(chosen.store)
     destination.check_writable()
+    load_runtime()  # The export is checked with it, so its absence is found now.
     roles = Roles(
         treatment, outcome, control, id, environment, propensity, ignore, categorical, keep
     )

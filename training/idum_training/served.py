@@ -16,7 +16,10 @@ SAMPLE_ROWS = 1_000
 
 
 class Served(nn.Module):
-    """On the CPU. The representation is the main axes of IDUM's masked codes; 0 for other models."""
+    """On the CPU.
+
+    The representation is the main axes of IDUM's masked codes; 0 for other models.
+    """
 
     axes: Tensor
 

@@ -60,7 +60,8 @@ class Study:
         )
         if log.environments and len(log.environments.names) < 2:
             raise IdumError(
-                f"Column {quoted(log.roles.environment)} never varies, and --environment needs two values or more."
+                f"Column {quoted(log.roles.environment)} never varies, "
+                "and --environment needs two values or more."
             )
         progress("Auditing the log")
         refuse_leaks(log)

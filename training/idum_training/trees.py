@@ -42,7 +42,9 @@ class Forest:
 
 
 def entry_fee(columns: int) -> float:
-    """About the best gain that one of so many columns of pure noise reaches, in chi-squared units."""
+    """About the best gain that one of so many columns of pure noise reaches, in chi-squared
+    units.
+    """
     return 10 + 2 * math.log(columns)
 
 

@@ -70,7 +70,10 @@ class Rule(BaseModel):
         return None if all(part is None for part in parts) else cls.of(*parts)
 
     def offers_for(self, arms: Sequence[str]) -> dict[str, Offer]:
-        """The offers under the model's names for them, cheapest first. No offers is every arm, free."""
+        """The offers under the model's names for them, cheapest first.
+
+        No offers is every arm, free.
+        """
         if self.offers is None:
             return {arm: Offer(cost=Decimal(0)) for arm in sorted(arms)}
         joined = {}

@@ -1,7 +1,7 @@
 """From counts to a status. A channel has drifted if its shift is both certain and large.
 
-Certain is a G-test of window against reference, which allows for both their sizes, at a level shared
-out over all channels. Large is a population stability index (PSI) beyond what chance adds to it.
+Certain is a G-test of window against reference, which allows for both their sizes, at a level
+shared out over all channels. Large is a population stability index (PSI) beyond what chance adds.
 """
 
 import math
@@ -37,7 +37,10 @@ class _Shift:
 def judge(
     channels: Sequence[Channel], recent: Counts, whole: Counts | None = None
 ) -> dict[str, Any]:
-    """`whole` is a longer window that includes `recent`. It shows smaller shifts, while they last."""
+    """`whole` is a longer window that includes `recent`.
+
+    It shows smaller shifts, while they last.
+    """
     cuts = np.cumsum([channel.bins for channel in channels])[:-1]
     score = NormalDist().inv_cdf(1 - FALSE_ALARMS / len(channels))
     windows = np.split(recent, cuts), np.split(recent if whole is None else whole, cuts)

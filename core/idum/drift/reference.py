@@ -29,7 +29,10 @@ class Channel(BaseModel):
 
     @classmethod
     def of_numbers(cls, kind: Kind, name: str, column: NDArray[np.floating]) -> Self:
-        """Deciles, and a bin beyond each end. Edges lie between values, so rounding crosses none."""
+        """Deciles, and a bin beyond each end.
+
+        Edges lie between values, so rounding crosses none.
+        """
         known = np.sort(column[~np.isnan(column)]).astype(np.float64)
         distinct = np.unique(known)
         if len(distinct) < 2:

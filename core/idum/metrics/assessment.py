@@ -133,7 +133,10 @@ class Assessment:
     def by_environment(
         self, environment: NDArray[np.int64], names: Sequence[str]
     ) -> dict[str, Any]:
-        """For each arm. An environment's error is how far its mean prediction is from its effect."""
+        """For each arm.
+
+        An environment's error is how far its mean prediction is from its effect.
+        """
         result = {}
         for arm, arm_name in enumerate(self.arms):
             groups: dict[str, dict[str, Any]] = {}

@@ -27,7 +27,8 @@ def with_points(
     if separator == ";" and unsure and len(used) != 1:
         column, cell = next(iter(unsure.items()))
         raise IdumError(
-            f"{quoted(cell)} in column {quoted(header[int(column)])} could have a decimal mark or a "
+            f"{quoted(cell)} in column {quoted(header[int(column)])} could have a decimal "
+            "mark or a "
             "thousands separator. Save the numbers without thousands separators, with commas "
             "between the columns"
         )

@@ -41,7 +41,9 @@ class Mailing:
 
 
 def watch_novelty(campaign: Campaign, users: int, ood: float, now: float) -> None:
-    """Pause if most recent users, these included, are out of distribution: the feed may be broken."""
+    """Pause if most recent users, these included, are out of distribution: the feed may be
+    broken.
+    """
     state, kept = campaign.state, (1 - 1 / OOD_MEMORY) ** users
     share = min(1.0, OOD_MEMORY / max(users, 1))
     state.recent_users, state.recent_ood = (
@@ -94,7 +96,10 @@ def choose(
 def _step(
     campaign: Campaign, worth: Worth, draws: Floats, to_come: Crowd
 ) -> list[tuple[Answer, str]]:
-    """Decide in turn. Each user's chances are those that held at their turn, given the money left."""
+    """Decide in turn.
+
+    Each user's chances are those that held at their turn, given the money left.
+    """
     terms, state = campaign.terms, campaign.state
     names, costs = (None, *terms.offers), np.append(0, face_costs(terms.offers))
     left = campaign.budget - campaign.spent

@@ -1,4 +1,7 @@
-"""Decide for users and record it. They are scored outside the transaction, and debited inside it."""
+"""Decide for users and record it.
+
+They are scored outside the transaction, and debited inside it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

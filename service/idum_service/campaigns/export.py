@@ -123,6 +123,8 @@ class Export:
 
 
 def _feature(name: str, kind: str, records: Sequence[dict[str, Any]]) -> pl.Series:
-    """As text, since one feature may have been sent as a number by one caller and as text by another."""
+    """As text, since one feature may have been sent as a number by one caller and as text
+    by another.
+    """
     texts = pl.Series(name, [values.label(record.get(name)) for record in records], pl.String)
     return pl.Series(name, values.numbers(texts), nan_to_null=True) if kind == "number" else texts

@@ -72,7 +72,10 @@ class Ledger:
 
     @contextmanager
     def locked(self, name: str) -> Iterator[tuple[sa.Connection, Campaign]]:
-        """The campaign, with no other writer. Changes to it are saved, durably, when the block ends."""
+        """The campaign, with no other writer.
+
+        Changes to it are saved, durably, when the block ends.
+        """
         with self.database.writing() as connection:
             campaign = self.read(connection, name, lock=True)
             self._release(connection, campaign)

@@ -22,7 +22,8 @@ def put(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) -> Ca
     """Create it on the current model. Sent again, the terms that are given replace the old ones."""
     if not NAME.fullmatch(name):
         raise IdumError(
-            f"A campaign's name is 1 to 64 letters, digits, spaces, dots and dashes; got {quoted(name)}."
+            "A campaign's name is 1 to 64 letters, digits, spaces, dots and dashes; "
+            f"got {quoted(name)}."
         )
     if name not in [campaign.name for campaign in ledger.all()]:
         bundle = store.open()
@@ -80,7 +81,8 @@ def move(
     with ledger.locked(name) as (_, campaign):
         if missing := [arm for arm in campaign.terms.offers if arm not in bundle.manifest.arms]:
             raise Conflict(
-                f"Model {bundle.manifest.version} has no arm {listed(missing)}, which the campaign offers."
+                f"Model {bundle.manifest.version} has no arm {listed(missing)}, "
+                "which the campaign offers."
             )
         if not force:
             old = store.open(campaign.model).manifest
@@ -90,7 +92,10 @@ def move(
 
 
 def set_excluded(ledger: Ledger, name: str, ids: Sequence[str], excluded: bool = True) -> Campaign:
-    """Add users to the exclusion list, or take them off it. A decision already made still stands."""
+    """Add users to the exclusion list, or take them off it.
+
+    A decision already made still stands.
+    """
     keys = list(set(ledger.database.keys(ids)))
     with ledger.locked(name) as (connection, campaign):
         listed_now = {

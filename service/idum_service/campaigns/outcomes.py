@@ -65,5 +65,6 @@ def _check_totals(ids: Sequence[str]) -> None:
     if len(set(ids)) < len(ids):
         twice = Counter(ids).most_common(1)[0][0]
         raise IdumError(
-            f"The id {quoted(twice)} appears twice. An outcome is the user's total, so add theirs up first."
+            f"The id {quoted(twice)} appears twice. An outcome is the user's total, "
+            "so add theirs up first."
         )

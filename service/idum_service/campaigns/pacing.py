@@ -75,7 +75,10 @@ def prices(demand: Floats, money: float, top: float, luck: Floats) -> Floats:
 
 
 def users_to_come(planned: float, arrivals: int, seconds_open: float, seconds_left: float) -> float:
-    """`planned` is what is left of the audience. The pace of `arrivals` is trusted more with time."""
+    """`planned` is what is left of the audience.
+
+    The pace of `arrivals` is trusted more with time.
+    """
     elapsed = max(seconds_open, 0) / max(seconds_open + seconds_left, 1e-9)
     trust = elapsed**2 / (elapsed**2 + PACE_TRUSTED_AFTER**2)
     by_pace = arrivals * max(seconds_left, 0) / seconds_open if seconds_open > 0 else 0.0

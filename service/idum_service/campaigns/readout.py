@@ -25,8 +25,13 @@ VERDICTS = {
 REFUSALS = {
     "no_holdout": "The campaign has nobody in its hold-out, or nobody outside it, to compare.",
     "no_outcomes": "No outcomes have been recorded yet.",
-    "recipients_only": "Only users who got an offer have outcomes. Send those of every decided user, the hold-out too.",
-    "sample_ratio": "The hold-out is far from its planned share, so the groups may not be comparable.",
+    "recipients_only": (
+        "Only users who got an offer have outcomes. Send those of every decided user, "
+        "the hold-out too."
+    ),
+    "sample_ratio": (
+        "The hold-out is far from its planned share, so the groups may not be comparable."
+    ),
     "too_few_buyers": "The hold-out has too few buyers for an honest interval.",
 }
 
@@ -34,7 +39,8 @@ REFUSALS = {
 def readout(ledger: Ledger, name: str) -> dict[str, Any]:
     campaign = ledger.settled(name)
     closes_before = ledger.clock() - campaign.terms.outcome_window.total_seconds()
-    # Users are counted by kind in the database, so a yes/no campaign of any size is a few rows here.
+    # Users are counted by kind in the database, so a yes/no campaign of any size is a few rows
+    # here.
     kind = [
         decisions.c.reason == "holdout",
         decisions.c.decided > closes_before,

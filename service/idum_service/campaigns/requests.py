@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from idum import values
 from idum.allocation.money import as_money
@@ -15,7 +14,7 @@ from idum_service.campaigns.choosing import Answer
 from idum_service.campaigns.deciding import Candidates, Decided, Repriced, decide, look
 from idum_service.campaigns.ledger import Ledger
 from idum_service.schemas import CampaignRequest
-from idum_service.scoring import Encoded, Serving, encode, stored_for
+from idum_service.scoring import Encoded, Serving, encode_each
 from idum_service.users import FeatureStore
 
 MAILING_USERS = 100
@@ -23,12 +22,11 @@ MAILING_USERS = 100
 Result = dict[str, Any] | IdumError
 
 
-def ids_of(request: CampaignRequest) -> list[str]:
+def check_ids(request: CampaignRequest) -> None:
     ids = [user.get("id") for user in request.users]
     if None in ids:
         raise IdumError(f"users[{ids.index(None)}]: A campaign needs each user's id.")
-    values.check_distinct(named := [id for id in ids if id])
-    return named
+    values.check_distinct([id for id in ids if id])
 
 
 def assign(
@@ -56,35 +54,24 @@ def _assign(
     seen = look(ledger, requests[0].campaign, [key for some in keys for key in some])
     skips = [{i for i, key in enumerate(some) if key in seen.answers} for some in keys]
     serving = models(seen.campaign.model)
-    stored = stored_for(
-        [user for request in requests for user in request.users], store, cached=False
-    )
-
-    encoded: list[Encoded | IdumError] = []
+    encoded = encode_each([request.users for request in requests], serving, store, skips)
     waiting: dict[bytes, tuple[str, str, list[float]]] = {}
-    for request, some, skip in zip(requests, keys, skips, strict=True):
-        try:
-            encoded.append(
-                done := encode(request.users, serving.scorer.encoder, stored, store, skip)
-            )
-        except IdumError as error:
-            encoded.append(error)
-            continue
-        for i, record, row in zip(done.places, done.records, done.rows, strict=True):
-            waiting.setdefault(
-                some[i],
-                (request.users[i].get("id") or "", msgspec.json.encode(record).decode(), row),
-            )
+    for request, some, done in zip(requests, keys, encoded, strict=True):
+        if isinstance(done, Encoded):
+            for i, record, row in zip(done.places, done.records, done.rows, strict=True):
+                id, features = (
+                    request.users[i].get("id") or "",
+                    msgspec.json.encode(record).decode(),
+                )
+                waiting.setdefault(some[i], (id, features, row))
 
-    ids, features, rows = zip(*waiting.values(), strict=True) if waiting else ((), (), ())
+    ids, records, rows = zip(*waiting.values(), strict=True) if waiting else ((), (), ())
     dry_run, terms = requests[0].dry_run, seen.campaign.terms
-    scores = serving.score(
-        np.array(rows, np.float32).reshape(-1, len(serving.scorer.encoder.features))
-    )
+    scores = serving.score(rows)
     candidates = Candidates(
         list(waiting),
         ids,
-        features,
+        records,
         Worth.of(serving.scorer.manifest, scores, terms.offers, terms.value),
         scores.ood,
     )

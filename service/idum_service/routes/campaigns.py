@@ -97,7 +97,10 @@ def readmit(name: str, id: str, request: Request) -> Json:
 
 @router.post("/{name}/outcomes", response_model=dict[str, int])
 async def post_outcomes(name: str, request: Request) -> Json:
-    """Record each user's total outcome, whether or not they got an offer. A later value replaces it."""
+    """Record each user's total outcome, whether or not they got an offer.
+
+    A later value replaces it.
+    """
 
     def work(body: bytes) -> dict[str, int]:
         sent = parse(OutcomesRequest, body).outcomes

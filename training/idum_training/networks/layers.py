@@ -7,7 +7,9 @@ from torch import Tensor, nn
 
 
 class Dense(nn.Module):
-    """[rows, inputs] shared by all members, or [members, rows, inputs], to [members, rows, outputs]."""
+    """[rows, inputs] shared by all members, or [members, rows, inputs], to [members, rows,
+    outputs].
+    """
 
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()

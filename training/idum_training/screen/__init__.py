@@ -4,7 +4,7 @@ A cause of the effect keeps its link wherever the users come from. A feature tha
 the response does not, and it shows in two ways: its slope on the effect moves between environments
 (Cochran's Q), or its correlation with the true causes does. The second is far easier to see, since
 no outcome's noise is in it, but harmless shifts move correlations too. So moving correlations only
-name suspects, and a suspect stays if it says something of the effect that the other features do not.
+name suspects, and a suspect stays if it says something of the effect that the others do not.
 """
 
 import numpy as np
@@ -22,7 +22,9 @@ FEWEST_ROWS = 200
 MOST_ROWS = 300_000
 REASONS = {
     "slope": "its link to the effect changes between environments",
-    "echo": "it echoes the effect that other features explain, more in some environments than in others",
+    "echo": (
+        "it echoes the effect that other features explain, more in some environments than in others"
+    ),
 }
 
 

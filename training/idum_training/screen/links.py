@@ -69,7 +69,10 @@ def _doubt(
     alarm: float,
     proved: bool,
 ) -> float:
-    """A p-value over its limit: below 1, the column is unstable. `part` is its share of `fitted`."""
+    """A p-value over its limit: below 1, the column is unstable.
+
+    `part` is its share of `fitted`.
+    """
     x = sample.z[:, j]
     size = float(pooled(*sample.slopes(x, part)))
     scales: list[Floats | float] = [1.0, *_strengths(sample, effects - part, fitted - part)]
@@ -93,7 +96,9 @@ def _doubt(
 
 
 def _strengths(sample: Sample, effects: Floats, fitted: Floats) -> Iterator[Floats]:
-    """How strong the coupon is for each row's environment, by each sign that this differs at all."""
+    """How strong the coupon is for each row's environment, by each sign that this differs
+    at all.
+    """
     weight = sample.total(sample.weight)
     means = sample.total(sample.weight * sample.effects) / weight
     noise = sample.total((sample.weight * sample.centred(sample.effects)) ** 2) / weight**2

@@ -36,7 +36,9 @@ class Sample:
 
 
 def additive(sample: Sample, z: Floats, effects: Floats) -> Floats:
-    """[rows, columns]: each column's part in an additive spline fit; 0 for those that add nothing."""
+    """[rows, columns]: each column's part in an additive spline fit; 0 for those that add
+    nothing.
+    """
     parts = np.zeros(z.shape)
     splines = [
         np.column_stack([sample.centred(np.maximum(column, knot)) for knot in (-9, -0.7, 0.7)])

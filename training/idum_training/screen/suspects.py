@@ -11,7 +11,9 @@ SPREAD_MOVE = 0.005
 
 
 def moving_features(z: Floats, group: Integers, owner: Integers, alarm: float) -> list[int]:
-    """Features whose spread moves, and the fewest more that account for every moving correlation."""
+    """Features whose spread moves, and the fewest more that account for every moving
+    correlation.
+    """
     by_group = []
     for part in (z[group == g] for g in range(group.max() + 1)):
         spread = part.std(0) + 1e-9
