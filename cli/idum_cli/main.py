@@ -48,9 +48,7 @@ def _idum(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Who should get a coupon: learn uplift from a campaign log, then score users and
-    assign offers.
-    """
+    """Who should get a coupon: learn uplift from a log, then score users and assign offers."""
 
 
 def main() -> None:

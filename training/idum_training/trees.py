@@ -63,8 +63,7 @@ def cross_fit(
     """`parameters` are LightGBM's, laid over cautious defaults.
 
     With an `entry_fee`, a fold's trees read only the columns on which a short pilot run found a
-    split that gains that much, and the last `free` ones. LightGBM's own fee for a column
-    (`cegb_penalty_feature_coupled`) is not used, since it can corrupt memory.
+    split that gains that much, and the last `free` ones.
     """
     parameters = {
         "objective": "l2",
@@ -75,6 +74,9 @@ def cross_fit(
         "lambda_l2": 5.0,
         "max_bin": 63,
         "bin_construct_sample_cnt": 20_000,
+        # With sparse or bundled bins, LightGBM 4.7 can crash on a subset of the rows.
+        "is_enable_sparse": False,
+        "enable_bundle": False,
         "deterministic": True,
         "force_col_wise": True,
         "feature_pre_filter": False,
