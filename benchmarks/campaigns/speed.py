@@ -1,7 +1,6 @@
 """Durable decisions a second over HTTP, and a million users from a file, on SQLite."""
 
 import os
-import re
 import subprocess
 import sys
 import time
@@ -9,22 +8,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.load import load
 from idum_training import simulate, train
 from tests.support.logs import SHOP, shop_users
 from tests.support.servers import service
 
 FILE_USERS, SECONDS = 1_000_000, 10
 # Each request is a new user.
-SCRIPT = """
-local n = 0
-request = function()
-  n = n + 1
-  local body = string.format('{"campaign":"live","users":[{"id":"u%d","features":{'
-    .. '"recency":%d,"orders":%d,"basket":%.2f,"age":%d,"channel":"web","region":"north"}}]}',
-    n, math.random(5, 90), math.random(0, 8), 20 + 50 * math.random(), math.random(20, 60))
-  return wrk.format("POST", "/assign", {["Content-Type"] = "application/json"}, body)
-end
-"""
+BODY = """string.format('{"campaign":"live","users":[{"id":"u%d","features":{"recency":%d,'
+  .. '"orders":%d,"basket":%.2f,"age":%d,"channel":"web","region":"north"}}]}',
+  n, math.random(5, 90), math.random(0, 8), 20 + 50 * math.random(), math.random(20, 60))"""
 TERMS = {
     "offers": {"c5": {"cost": 5}, "c10": {"cost": 10}},
     "budget": 1_500_000,
@@ -38,21 +31,10 @@ def table() -> Iterator[Sequence[str]]:
         folder = Path(scratch)
         train(simulate("shop").log, **SHOP, environment="week", store=folder / "models")
         shop_users(FILE_USERS).write_csv(folder / "users.csv")
-        (folder / "load.lua").write_text(SCRIPT)
         with service(folder / "models", folder) as client:
             for name in ("live", "file"):
                 client.put(f"/campaigns/{name}", json=TERMS).raise_for_status()
-            wrk = [
-                "wrk",
-                "-t1",
-                "-c64",
-                f"-d{SECONDS}",
-                "--latency",
-                "-s",
-                "load.lua",
-                str(client.base_url),
-            ]
-            p99 = re.findall(r"99%\s+(\S+)", subprocess.check_output(wrk, cwd=folder, text=True))[0]
+            _, p99 = load(str(client.base_url), "/assign", BODY, SECONDS, folder)
             decided = client.get("/campaigns/live").json()["decided"]
         yield [
             "One user a request, 64 connections, one worker",

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
+from benchmarks.drift.overhead import overhead
 from benchmarks.markdown import print_table
 from idum.drift import offline
 from idum.model import Model
@@ -196,5 +197,6 @@ with TemporaryDirectory() as store:
         }
         settings.append(Setting.of("Hillstrom", halves[:32_000], halves[32_000:], store, **roles))
     print_table("Speed", speed(settings))
+    print_table("The cost of monitoring", overhead(settings[0].model, settings[0].pool))
     print_table("Detection, on 83 features", detection(settings[0], arguments.peer_trials))
     print_table("Unchanged traffic", false_alarms(settings, arguments.peer_trials))

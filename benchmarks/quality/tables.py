@@ -111,7 +111,7 @@ def _changed(model: str, *changes: str) -> dict[str, str]:
 
 def models(runs: Runs) -> Rows:
     """Every model, with its default settings."""
-    return _variants(runs, {f"`{name}`": name for name in MODELS}, ["covariate", "proxy"])
+    return _variants(runs, {f"`{name}`": name for name in MODELS}, ["covariate"])
 
 
 def ablation(runs: Runs) -> Rows:

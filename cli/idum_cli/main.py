@@ -1,5 +1,6 @@
 """Put the commands together. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -53,6 +54,7 @@ def _idum(
 
 def main() -> None:
     """A user's mistake is one message and exit code 2."""
+    gc.set_threshold(100_000)  # Commands make millions of small objects, and few cycles.
     try:
         app(prog_name="idum")
     except IdumError as error:

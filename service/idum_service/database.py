@@ -17,7 +17,13 @@ from idum.errors import IdumError
 from idum_service.tables import installation
 
 WAIT_SECONDS = 10
-SQLITE_SETUP = "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA cache_size=-65536"
+SQLITE_SETUP = """
+    PRAGMA synchronous = FULL;
+    PRAGMA secure_delete = ON;
+    -- Each commit of a file touches most pages of an index: keep them, and copy them less often.
+    PRAGMA cache_size = -65536;
+    PRAGMA wal_autocheckpoint = 30000;
+"""
 MIGRATION_LOCK = 0x1D03
 
 
@@ -104,11 +110,15 @@ class Database:
         rows: Sequence[tuple[object, ...]],
     ) -> None:
         """Tuples go straight to the driver, which is several times faster than dictionaries."""
-        marks = ", ".join(["?" if self._sqlite else "%s"] * len(columns))
+        marks = self.marks(len(columns))
         if rows:
             connection.exec_driver_sql(
                 f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({marks})", rows
             )
+
+    def marks(self, count: int) -> str:
+        """The driver's placeholders for so many values."""
+        return ", ".join(["?" if self._sqlite else "%s"] * count)
 
     def scrub(self) -> None:
         """After an erasure. SQLite's log would keep the old pages until it is next reused."""

@@ -40,11 +40,11 @@ class Decided:
     new: set[bytes]
 
 
-def look(ledger: Ledger, name: str, keys: Sequence[bytes]) -> Decided:
+def look(ledger: Ledger, name: str, keys: Sequence[bytes], others: int = 0) -> Decided:
     """The campaign, and the answers that need no model."""
     with ledger.database.reading() as connection:
         campaign = ledger.read(connection, name)
-        answers = ledger.answers(connection, campaign, keys)
+        answers = ledger.answers(connection, campaign, keys, others)
     return Decided(campaign, _turn_away(campaign, keys, ledger.clock()) | answers, set())
 
 

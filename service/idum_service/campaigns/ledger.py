@@ -39,18 +39,6 @@ _for_update = _by_name.with_for_update()
 _save = campaigns.update().where(campaigns.c.id == sa.bindparam("campaign"))
 
 
-def among(table: sa.Table, *columns: str) -> sa.Select[Any]:
-    """One campaign's rows for some keys, for `Ledger.lookup`."""
-    keys = table.c.key.in_(sa.bindparam("keys", expanding=True))
-    # Adding 0 keeps the planner on the index of keys, and off that of the whole campaign.
-    return sa.select(table.c.key, *table.c[columns] if columns else ()).where(
-        keys, table.c.campaign + 0 == sa.bindparam("campaign")
-    )
-
-
-_answers, _excluded = among(decisions, *Answer._fields), among(exclusions)
-
-
 class Ledger:
     def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
         self.database, self.clock = database, clock
@@ -94,27 +82,38 @@ class Ledger:
     def lookup(
         self,
         connection: sa.Connection,
-        query: sa.Select[Any],
+        table: sa.Table,
+        columns: Sequence[str],
         campaign: Campaign,
         keys: Sequence[bytes],
     ) -> Iterator[Any]:
-        for start in range(0, len(keys), LOOKUP_KEYS):
-            yield from connection.execute(
-                query, {"keys": keys[start : start + LOOKUP_KEYS], "campaign": campaign.id}
+        """One campaign's rows for some keys: the key, then the columns."""
+        names = ", ".join(["key", *columns])
+        # Adding 0 keeps the planner on the index of keys, and off that of the whole campaign.
+        start = f"SELECT {names} FROM {table.name} WHERE campaign + 0 = {campaign.id:d} AND key IN"
+        for first in range(0, len(keys), LOOKUP_KEYS):
+            some = tuple(keys[first : first + LOOKUP_KEYS])
+            yield from connection.exec_driver_sql(
+                f"{start} ({self.database.marks(len(some))})", some
             ).all()
 
     def answers(
-        self, connection: sa.Connection, campaign: Campaign, keys: Sequence[bytes]
+        self, connection: sa.Connection, campaign: Campaign, keys: Sequence[bytes], others: int = 0
     ) -> dict[bytes, Answer]:
-        """For those who need no new decision: they have one, or they are excluded."""
+        """For those who need no new decision: they have one, or they are excluded.
+
+        `others` is how many of the campaign's decisions are known to be for other users.
+        """
         found = {}
         if campaign.state.excluded:
             excluded = Answer(None, 0, None, "excluded")
-            found = {row[0]: excluded for row in self.lookup(connection, _excluded, campaign, keys)}
-        if campaign.state.decided:
+            found = {
+                row[0]: excluded for row in self.lookup(connection, exclusions, (), campaign, keys)
+            }
+        if campaign.state.decided > others:
             found |= {
                 row[0]: Answer(*row[1:])
-                for row in self.lookup(connection, _answers, campaign, keys)
+                for row in self.lookup(connection, decisions, Answer._fields, campaign, keys)
             }
         return found
 

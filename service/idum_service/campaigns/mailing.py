@@ -23,7 +23,7 @@ from idum_service.campaigns.deciding import Candidates, Repriced, decide, look
 from idum_service.campaigns.ledger import Ledger
 from idum_service.campaigns.pacing import Crowd
 
-CHUNK_USERS = 10_000
+CHUNK_USERS = 20_000
 SCHEMA = {"offer": pl.String, "cost": pl.Int64, "uplift": pl.Float64, "reason": pl.String}
 
 
@@ -59,11 +59,12 @@ def assign_table(
     # A sorted file may have all its unusual users in one chunk, so each is given the whole's share.
     ood = sum(int(chunk.ood.sum()) for chunk in chunks) / sum(len(chunk.ood) for chunk in chunks)
 
+    stored = 0
     for (row, batch), chunk in zip(table.batches(CHUNK_USERS), chunks, strict=True):
         progress(f"Deciding row {row:,}")
         ids = chunk.ids.to_list()
         keys = ledger.database.keys(ids)
-        seen = look(ledger, name, keys)
+        seen = look(ledger, name, keys, stored)
         if seen.campaign.pricing != campaign.pricing:
             raise Repriced("The campaign's model or offers changed meanwhile. Run this again.")
         users = np.array([i for i, key in enumerate(keys) if key not in seen.answers], np.intp)
@@ -85,6 +86,7 @@ def assign_table(
             mailing=Mailing(whole, ahead),
         )
         ahead -= chunk.undecided
+        stored += 0 if dry_run else len(decided.new)
         yield beside(
             chunk.ids.rename(id),
             _frame([seen.answers.get(key) or decided.answers[key] for key in keys]),

@@ -11,7 +11,7 @@ from idum.bundle import Bundle
 from idum.errors import Conflict, IdumError, explained, listed, quoted
 from idum.store import Store, check_compatible
 from idum_service.campaigns.campaign import Campaign, State
-from idum_service.campaigns.ledger import Ledger, among, row_of
+from idum_service.campaigns.ledger import Ledger, row_of
 from idum_service.campaigns.terms import Terms
 from idum_service.tables import campaigns, exclusions
 
@@ -98,9 +98,7 @@ def set_excluded(ledger: Ledger, name: str, ids: Sequence[str], excluded: bool =
     """
     keys = list(set(ledger.database.keys(ids)))
     with ledger.locked(name) as (connection, campaign):
-        listed_now = {
-            row.key for row in ledger.lookup(connection, among(exclusions), campaign, keys)
-        }
+        listed_now = {row.key for row in ledger.lookup(connection, exclusions, (), campaign, keys)}
         changed = [key for key in keys if (key in listed_now) != excluded]
         if excluded:
             ledger.database.insert_rows(

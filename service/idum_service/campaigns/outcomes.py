@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from idum import values
 from idum.errors import IdumError, quoted
 from idum.tables import Table
-from idum_service.campaigns.ledger import Ledger, among
+from idum_service.campaigns.ledger import Ledger
 from idum_service.tables import decisions
 
 CHUNK_USERS = 10_000
-_found = among(decisions, "serial", "offer", "cost", "charged", "decided")
+_FOUND = ("serial", "offer", "cost", "charged", "decided")
 _record = decisions.update().where(decisions.c.serial == sa.bindparam("row"))
 
 
@@ -27,7 +27,7 @@ def record(
     _check_totals(ids)
     by_key, unfunded, updates = dict(zip(ledger.database.keys(ids), outcomes, strict=True)), 0, []
     with ledger.locked(name) as (connection, campaign):
-        for row in ledger.lookup(connection, _found, campaign, list(by_key)):
+        for row in ledger.lookup(connection, decisions, _FOUND, campaign, list(by_key)):
             charged = row.charged
             if (
                 row.offer
