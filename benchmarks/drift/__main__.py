@@ -163,7 +163,10 @@ def speed(settings: Sequence[Setting]) -> Rows:
 parser = argparse.ArgumentParser(prog="python -m benchmarks.drift", description=__doc__)
 parser.add_argument("--data", type=Path, help="the folder that holds hillstrom/hillstrom.csv")
 parser.add_argument(
-    "--peer-trials", type=int, default=5, help="windows of each kind for Evidently, which is slow"
+    "--peer-trials", type=int, default=2, help="windows of each kind for Evidently, which is slow"
+)
+parser.add_argument(
+    "--table", action="append", choices=["detection", "false-alarms", "overhead", "speed"]
 )
 arguments = parser.parse_args()
 warnings.simplefilter("ignore")
@@ -196,7 +199,11 @@ with TemporaryDirectory() as store:
             "ignore": ["conversion", "spend"],
         }
         settings.append(Setting.of("Hillstrom", halves[:32_000], halves[32_000:], store, **roles))
-    print_table("Speed", speed(settings))
-    print_table("The cost of monitoring", overhead(settings[0].model, settings[0].pool))
-    print_table("Detection, on 83 features", detection(settings[0], arguments.peer_trials))
-    print_table("Unchanged traffic", false_alarms(settings, arguments.peer_trials))
+    tables = {
+        "detection": detection(settings[0], arguments.peer_trials),
+        "false-alarms": false_alarms(settings, arguments.peer_trials),
+        "overhead": overhead(settings[0].model, settings[0].pool),
+        "speed": speed(settings),
+    }
+    for name in arguments.table or tables:
+        print_table(name, tables[name])
