@@ -43,15 +43,16 @@ def _pehe(runs: Sequence[Run], contender: str) -> float:
 
 def worlds(runs: Runs) -> Rows:
     """Regret at the top 30%."""
-    ours = ["idum", "idum,no-environment"]
+    every = ["idum", "idum,no-environment", *PEERS]
     yield ["World", "Users", "idum", "Without `--environment`", *PEER_NAMES, "idum / best peer"]
     for world in SHIFTING:
-        peers = PEERS[:-1] if world == "lazada-like" and not runs.slow else PEERS
-        made = runs(world, [*ours, *peers])
+        skipped = (every[1], every[-1]) if world == "lazada-like" and not runs.slow else ()
+        contenders = [contender for contender in every if contender not in skipped]
+        made = runs(world, contenders)
         for users in ("shifted", "same"):
-            regrets = [_regret(made, contender, users) for contender in (*ours, *peers)]
-            ratio = regrets[0] / min(regrets[2:])
-            cells = [f"{r:.3f}" for r in regrets] + ["not run"] * (len(PEERS) - len(peers))
+            regrets = {contender: _regret(made, contender, users) for contender in contenders}
+            ratio = regrets["idum"] / min(regrets[peer] for peer in PEERS if peer in regrets)
+            cells = [f"{regrets[c]:.3f}" if c in regrets else "not run" for c in every]
             yield [world, users, *cells, f"{ratio:.2f}"]
 
 
@@ -120,11 +121,11 @@ def ablation(runs: Runs) -> Rows:
         "shapes=false",
         "regression=false",
         "trees=false",
+        "steps=false",
         "sparsity=0",
         "quantiles=0",
         "calibrate=false",
         "invariance=false,balance=0",
-        "global_balance=true",
     ]
     return _variants(runs, _changed("idum", *changes), ["covariate", "steps", "acic"])
 

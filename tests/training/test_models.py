@@ -45,6 +45,12 @@ def test_every_model_finds_who_responds_and_exports(study, name):
     export(result.served, result.job.log.x)
 
 
+def test_an_effect_that_jumps_is_drawn_sharply():
+    near = pl.DataFrame({"a": [-1.0, -0.15, 0.15, 1.0], "b": 0.5})
+    uplift = scores(fitted(experiment(8_000)), near)[1][:, 0]
+    np.testing.assert_allclose(uplift, [0, 0, 0.3, 0.3], atol=0.06)
+
+
 def test_the_same_seed_gives_the_same_model_and_leaves_global_state_alone():
     frame, state = experiment(500), torch.get_rng_state()
     first, second = (scores(fitted(frame), frame)[1] for _ in range(2))

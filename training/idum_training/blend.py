@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.optimize import nnls
+from scipy.special import softmax
 from torch import Tensor, nn
 
 from idum_training import teachers
@@ -20,8 +21,10 @@ from idum_training.log import Floats
 from idum_training.networks.learner import Learner
 from idum_training.networks.variants import Likelihood, Taught
 
-PRIOR_SPREAD = 0.25
-"""How far a source's weight is expected to lie from an equal share, before the log is heard."""
+TEMPERING = 0.25
+"""A source's share grows with its held-out likelihood, to this power: close ones are averaged."""
+SHARE_SPREAD, SCALE_SPREAD = 0.1, 0.4
+"""How far one weight, and all together, are expected to lie from those shares."""
 USED_PRICE, UNUSED_PRICE = 0.3, 8.0
 """What a feature's sparsity penalty is multiplied by, as the trees used it or did not."""
 STUDENT_ROUNDS = 10
@@ -57,6 +60,10 @@ def fit_blend(job: Job) -> Blend:
     sources = {"likelihood": _uplift_of(likelihood, job)}
     if hyper.trees:
         sources["trees"] = teachers.tree_teacher(job)
+    if hyper.steps:
+        forests = teachers.effect_trees(job)
+        sources["steps"] = teachers.effect_teacher(job, forests)
+        priced = replace(priced, steps=teachers.steps_of(job, forests))
     if hyper.regression:
         sources["regression"] = teachers.regression_teacher(job, task, data)
 
@@ -124,16 +131,15 @@ def _less_levels(columns: Floats, job: Job) -> tuple[Floats, Floats]:
 
 
 def _weights(uplifts: Mapping[str, Floats], surprise: Floats, job: Job) -> dict[str, float]:
-    """Those that minimise the held-out R-loss, are not negative, and lean towards equal shares."""
+    """Those that minimise the held-out R-loss, are not negative, and lean towards fair shares."""
     effects = [(uplift * job.nuisance.lottery).sum(1) for uplift in uplifts.values()]
     columns, _ = _less_levels(np.column_stack([*effects, surprise]), job)
-    sources, target, equal = (
-        columns[:, :-1],
-        columns[:, -1],
-        np.full(len(uplifts), 1 / len(uplifts)),
-    )
-    pull = (target - sources @ equal).std() / PRIOR_SPREAD * np.eye(len(uplifts))
-    weights = nnls(np.vstack([sources, pull]), np.append(target, pull @ equal))[0]
+    sources, target = columns[:, :-1], columns[:, -1]
+    noise = (target - sources.mean(1)).std() + 1e-12
+    shares = softmax(-TEMPERING * (((target[:, None] - sources) / noise) ** 2).sum(0) / 2)
+    prior = SHARE_SPREAD**2 * np.eye(len(shares)) + SCALE_SPREAD**2 * np.outer(shares, shares)
+    pull = noise * np.linalg.cholesky(np.linalg.inv(prior)).T
+    weights = nnls(np.vstack([sources, pull]), np.append(target, pull @ shares))[0]
     return dict(zip(uplifts, np.where(weights < NEGLIGIBLE, 0, weights).tolist(), strict=True))
 
 

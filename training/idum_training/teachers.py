@@ -1,6 +1,7 @@
 """IDUM's teachers. Each has one model for each fold, which never saw that fold."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -8,54 +9,79 @@ import torch
 from idum.encoder import Matrix
 from idum_training.job import Job
 from idum_training.log import Floats
-from idum_training.networks.basis import Basis
+from idum_training.networks.basis import STEP_WIDTH, Basis
 from idum_training.networks.learner import Batch, Task
 from idum_training.regression import fit_regression
-from idum_training.trees import cross_fit, each_fold, entry_fee
+from idum_training.trees import Forest, cross_fit, each_fold, entry_fee
 
 Teacher = Callable[[int, Matrix], Floats]
 """A member and raw rows, to [rows, 1 + arms]: each arm's uplift, with 0 for control."""
 
+SPLIT_FEE = 6.0
+MOST_STEPS = 24
 LESSON_ROWS = 30_000
 SWAPPED_SHARE = 0.3
 
 
 def tree_teacher(job: Job) -> Teacher:
-    """Boosted trees: an S-learner, and on top of it an R-learner of the effect that it missed."""
-    log, spread = job.log, job.task.link.spread
-    seen = (
-        job.forest.out_of_fold(log.x, job.fold) if job.hidden_confounders else job.nuisance.expected
-    )
-    corrections = []
-    for arm in range(1, job.task.arms):
-        effects, weight = job.nuisance.contrast(arm)
-        pair = weight > 0
-        missed, weight = (
-            (effects - seen[:, arm] + seen[:, 0])[pair] / spread,
-            weight[pair] / weight[pair].mean(),
-        )
-        corrections.append(
-            cross_fit(
-                log.x[pair],
-                missed,
-                job.fold[pair],
-                categorical=log.categorical,
-                weight=weight,
-                entry_fee=entry_fee(log.x.shape[1]) * float(np.mean((weight * missed) ** 2)) * 0.75,
-                seed=job.seed,
-                extra_trees=True,
-                num_leaves=4,
-            )
-        )
+    """Boosted trees on the outcome (an S-learner), with random splits, so nearly smooth."""
 
     def teach(member: int, x: Matrix) -> Floats:
         outcomes = job.forest.predict(member, x)
-        outcomes[:, 1:] += spread * np.column_stack(
-            [trees.predict(member, x) for trees in corrections]
-        )
         return outcomes - outcomes[:, :1]
 
     return teach
+
+
+def effect_trees(job: Job) -> list[Forest]:
+    """For each arm, boosted trees on the effect itself (an R-learner), with exact splits."""
+    log, forests = job.log, []
+    for arm in range(1, job.task.arms):
+        effects, weight = job.nuisance.contrast(arm)
+        pair = weight > 0
+        target, weight = effects[pair] / job.task.link.spread, weight[pair] / weight[pair].mean()
+        noise = float(np.mean((weight * target) ** 2))
+        forests.append(
+            cross_fit(
+                log.x[pair],
+                target,
+                job.fold[pair],
+                categorical=log.categorical,
+                weight=weight,
+                entry_fee=entry_fee(log.x.shape[1]) * noise,
+                min_gain_to_split=SPLIT_FEE * noise,
+                feature_fraction=1.0,
+                learning_rate=0.2,
+                num_leaves=6,
+                seed=job.seed,
+            )
+        )
+    return forests
+
+
+def effect_teacher(job: Job, forests: Sequence[Forest]) -> Teacher:
+    def teach(member: int, x: Matrix) -> Floats:
+        effects = [trees.predict(member, x) for trees in forests]
+        return job.task.link.spread * np.column_stack([np.zeros(len(x)), *effects])
+
+    return teach
+
+
+def steps_of(job: Job, forests: Sequence[Forest]) -> list[tuple[int, float]]:
+    """Where those trees' best splits fall: a column, and a place on its scale."""
+    inputs, gains = job.task.inputs, Counter[tuple[int, float]]()
+    for trees in forests:
+        for feature, threshold, gain in trees.splits():
+            gains[feature, threshold] += gain  # type: ignore[assignment]
+    steps: list[tuple[int, float]] = []
+    for (feature, threshold), _ in gains.most_common():
+        column = inputs.numeric.tolist().index(feature)
+        place = float(inputs.of(np.full((1, job.log.x.shape[1]), threshold, np.float32))[0, column])
+        if all(column != other or abs(place - at) > STEP_WIDTH for other, at in steps):
+            steps.append((column, place))
+        if len(steps) == MOST_STEPS:
+            break
+    return steps
 
 
 def regression_teacher(job: Job, task: Task, data: Batch) -> Teacher:

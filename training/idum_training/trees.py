@@ -1,7 +1,7 @@
 """Boosted trees, cross-fitted: one model for each fold, all stopped at the same round."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -39,6 +39,22 @@ class Forest:
         for row, booster, columns in zip(gains, self.boosters, self.columns, strict=True):
             row[columns] = booster.feature_importance("gain", self.rounds)
         return gains
+
+    def splits(self) -> Iterator[tuple[int, float, float]]:
+        """The column, threshold and gain of every split on a number."""
+        for booster, columns in zip(self.boosters, self.columns, strict=True):
+            nodes = [
+                tree["tree_structure"] for tree in booster.dump_model(self.rounds)["tree_info"]
+            ]
+            while nodes:
+                if "threshold" in (node := nodes.pop()):
+                    nodes += [node["left_child"], node["right_child"]]
+                    if node["decision_type"] == "<=" and abs(node["threshold"]) < 1e38:
+                        yield (
+                            int(columns[node["split_feature"]]),
+                            node["threshold"],
+                            node["split_gain"],
+                        )
 
 
 def entry_fee(columns: int) -> float:

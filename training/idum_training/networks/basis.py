@@ -8,10 +8,13 @@ from torch import Tensor, nn
 
 from idum_training.networks.inputs import Inputs
 
+STEP_WIDTH = 0.06
+"""A step is a ramp this wide, in standard deviations, so that scores never jump."""
+
 
 class Basis(nn.Module):
     """The input columns; two curves of each `leading` column and the product of each pair of them;
-    and `bins` piecewise-linear quantile features of each leading number, which draw sharp steps.
+    `bins` piecewise-linear quantile features of each leading number; and sharp `steps`.
 
     `group` is each output column's penalty group. The first groups are the features. `family` is
     its kind: 0 plain, 1 leading, 2 a curve, 3 a product, 4 a quantile feature.
@@ -19,10 +22,18 @@ class Basis(nn.Module):
 
     curved: Tensor
     pairs: Tensor
+    stepped: Tensor
+    places: Tensor
     edges: Tensor
     group: Tensor
 
-    def __init__(self, inputs: Inputs, leading: Sequence[int], bins: int) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        leading: Sequence[int],
+        bins: int,
+        steps: Sequence[tuple[int, float]] = (),
+    ) -> None:
         super().__init__()
         owner = inputs.owner.tolist()
         curved = [column for column in leading if column < inputs.numbers]
@@ -31,11 +42,14 @@ class Basis(nn.Module):
         plain = [int(column in leading) for column in range(len(owner))]
         self.family = [*plain, *[2] * 2 * len(curved), *[3] * len(pairs), *[4] * bins * len(curved)]
         shapes = range(self.features, self.features + 2 * len(curved) + len(pairs))
-        indices = {
+        indices: dict[str, Sequence[object]] = {
             "curved": curved,
             "pairs": list(zip(*pairs, strict=True)),
             "group": [*owner, *shapes, *[owner[column] for column in curved] * bins],
         }
+        indices["stepped"] = [column for column, _ in steps]
+        indices["group"] = [*indices["group"], *(owner[column] for column, _ in steps)]
+        self.register_buffer("places", torch.tensor([place for _, place in steps]))
         for name, index in indices.items():
             self.register_buffer(name, torch.tensor(index, dtype=torch.long))
         self.register_buffer(
@@ -55,4 +69,8 @@ class Basis(nn.Module):
         if len(self.curved) and self.bins:
             along = (numbers[:, None] - self.edges[:-1]) / (self.edges[1:] - self.edges[:-1])
             parts.append(along.clamp(0.0, 1.0).flatten(1) - 0.5)
+        if len(self.stepped):
+            parts.append(
+                (2 * (columns[:, self.stepped] - self.places) / STEP_WIDTH).clamp(-1.0, 1.0)
+            )
         return torch.cat(parts, 1)

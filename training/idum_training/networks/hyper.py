@@ -44,6 +44,7 @@ class Hyper:
     sparsity: float = _within(0.0, 0)
     shapes: bool = True
     trees: bool = True
+    steps: bool = True
     regression: bool = True
     quantiles: int = _within(8, 0, 64)
     calibrate: bool = True

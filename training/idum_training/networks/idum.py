@@ -29,7 +29,7 @@ class Idum(Learner):
     def __init__(self, task: Task, hyper: Hyper) -> None:
         super().__init__(task, hyper)
         copies = self.towers * task.members
-        self.basis = Basis(task.inputs, task.leading, hyper.quantiles)
+        self.basis = Basis(task.inputs, task.leading, hyper.quantiles, task.steps)
         self.backbone = Dense(
             copies, len(self.basis.group), hyper.hidden, 0.3 if hyper.sparsity else 1
         )

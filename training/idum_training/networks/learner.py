@@ -28,6 +28,8 @@ class Task:
     """[members, features]: what each feature's sparsity penalty is multiplied by."""
     leading: Sequence[int] = ()
     """The columns that matter most, whose curves and products IDUM may read too."""
+    steps: Sequence[tuple[int, float]] = ()
+    """Columns, and places on them, where the effect may jump."""
 
     @property
     def columns(self) -> int:
