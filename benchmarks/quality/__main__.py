@@ -24,9 +24,7 @@ parser.add_argument(
     default=Path("benchmarks/results"),
     help="predictions are kept here; delete them to measure again",
 )
-parser.add_argument(
-    "--slow", action="store_true", help="also the slowest cells of the Lazada-like world"
-)
+parser.add_argument("--slow", action="store_true", help="also the slowest Lazada-like cells")
 arguments = parser.parse_args()
 names = arguments.table or [
     name for name, table in TABLES.items() if arguments.data or table not in REAL
