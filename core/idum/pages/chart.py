@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+UNITS = ((1e9, "bn"), (1e6, "m"), (1e3, "k"))
 LEFT, RIGHT, TOP, BOTTOM = 56, 424, 10, 226
 
 
@@ -33,6 +34,11 @@ class Chart:
     @cached_property
     def y_ticks(self) -> list[float]:
         return _ticks([y for series in self.series for y in (*series.y, *series.low, *series.high)])
+
+    def label(self, tick: float) -> str:
+        """Short enough for the margin, sign included."""
+        size, suffix = next((unit for unit in UNITS if abs(tick) >= unit[0]), (1, ""))
+        return f"{tick / size:g}{suffix}"
 
     def across(self, x: float) -> float:
         return _placed(x, self.x_ticks, LEFT, RIGHT)

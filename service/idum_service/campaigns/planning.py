@@ -80,7 +80,7 @@ def rows(result: dict[str, Any]) -> list[list[str]]:
     def spelled(figure: dict[str, float] | None) -> str:
         return "{estimate:,.0f} ({low:,.0f} to {high:,.0f})".format(**figure) if figure else ""
 
-    named = [("", point) for point in result["curve"][2::2]]
+    named = [("", point) for point in result["curve"][2::2] if point is not result["peak"]]
     named += [
         (label, result[key])
         for label, key in ((" (best profit)", "peak"), (" (yours)", "at_budget"))

@@ -17,7 +17,7 @@ class Basis(nn.Module):
     `bins` piecewise-linear quantile features of each leading number; and sharp `steps`.
 
     `group` is each output column's penalty group. The first groups are the features. `family` is
-    its kind: 0 plain, 1 leading, 2 a curve, 3 a product, 4 a quantile feature.
+    its kind: 0 plain, 1 leading, 2 a curve, 3 a product. (Quantiles and steps have none.)
     """
 
     curved: Tensor
@@ -40,15 +40,15 @@ class Basis(nn.Module):
         pairs = [(a, b) for a, b in combinations(leading, 2) if owner[a] != owner[b]]
         self.features, self.bins = max(owner) + 1, bins
         plain = [int(column in leading) for column in range(len(owner))]
-        self.family = [*plain, *[2] * 2 * len(curved), *[3] * len(pairs), *[4] * bins * len(curved)]
+        self.family = [*plain, *[2] * 2 * len(curved), *[3] * len(pairs)]
         shapes = range(self.features, self.features + 2 * len(curved) + len(pairs))
+        stepped = [column for column, _ in steps]
         indices: dict[str, Sequence[object]] = {
             "curved": curved,
             "pairs": list(zip(*pairs, strict=True)),
-            "group": [*owner, *shapes, *[owner[column] for column in curved] * bins],
+            "stepped": stepped,
+            "group": [*owner, *shapes, *(owner[column] for column in curved * bins + stepped)],
         }
-        indices["stepped"] = [column for column, _ in steps]
-        indices["group"] = [*indices["group"], *(owner[column] for column, _ in steps)]
         self.register_buffer("places", torch.tensor([place for _, place in steps]))
         for name, index in indices.items():
             self.register_buffer(name, torch.tensor(index, dtype=torch.long))
