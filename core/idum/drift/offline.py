@@ -11,8 +11,9 @@ from idum.drift.reference import Channel
 from idum.pages import render
 from idum.scorer import Scorer
 from idum.tables import Table
+from idum.tables.reading import BATCH_ROWS
 
-SCORED_IN_A_BATCH = 2_500
+SCORED_ONE_IN = 50
 """Every row's features are counted. In a large file, a sample is enough to show the scores."""
 HEADLINES = {
     "insufficient_data": "There are too few users to judge.",
@@ -25,10 +26,8 @@ HEADLINES = {
 def count_table(scorer: Scorer, table: Table) -> Counts:
     binner, counts, stride = Binner(scorer.manifest.drift), [], 0
     for first_row, batch in table.batches():
-        matrix, stride = (
-            scorer.encoder.frame(batch, first_row),
-            stride or max(1, len(batch) // SCORED_IN_A_BATCH),
-        )
+        matrix = scorer.encoder.frame(batch, first_row)
+        stride = stride or (SCORED_ONE_IN if len(batch) > 0.9 * BATCH_ROWS else 1)
         sample = np.random.default_rng(first_row).permutation(len(matrix))[::stride]
         counts.append(binner(matrix, outputs_of(scorer(matrix[sample]))))
     return np.sum(counts, 0)
