@@ -60,9 +60,10 @@ def demo() -> None:
         f"-> spend {assigned['spend']}, "
         f"for {assigned['expected_uplift']:.1f} more buyers as predicted"
     )
+    by_cost = sorted(assigned["assignments"], key=lambda assignment: assignment["cost"])
     rows = [
         [a["id"], a["offer"] or "-", f"{a['cost']:g}", a["reason"]]
-        for a in assigned["assignments"][:6]
+        for a in (*by_cost[-3:], *by_cost[:2])
     ]
     print_table(["User", "Offer", "Cost", "Reason"], rows)
 

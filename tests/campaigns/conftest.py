@@ -19,6 +19,12 @@ from tests.support.logs import as_requested
 TERMS = {"offers": {"c5": {"cost": 5}, "c10": {"cost": 10}}, "budget": 2_000, "audience": 1_000}
 
 
+@pytest.fixture(autouse=True)
+def fixed_salts(monkeypatch):
+    """So that the same users are held out on every run."""
+    monkeypatch.setattr("secrets.token_bytes", bytes)
+
+
 class Desk:
     """One campaign, called directly, on a clock that the test sets."""
 

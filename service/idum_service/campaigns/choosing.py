@@ -17,8 +17,8 @@ from idum_service.campaigns import pacing
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.pacing import Crowd, Floats
 
-STEP_USERS = 1_000
-"""A large batch has its price planned again after this many users."""
+STEP_USERS, LAST_STEP_USERS = 1_000, 10
+"""A batch is priced again after so many users: fewer near the end, where errors would stay."""
 FORECAST_SHARE, FORECAST_USERS = 0.03, 1_000
 """The forecast remembers about this share of the audience, and at least this many users."""
 OOD_MEMORY, OOD_FEWEST = 200, 50
@@ -81,14 +81,16 @@ def choose(
     order = np.argsort(
         draws[:, 3], kind="stable"
     )  # So that the order of the request does not matter.
-    for start in range(0, len(keys), STEP_USERS):
-        users = order[start : start + STEP_USERS]
-        step, strangers = worth[users], max(0.0, campaign.users_to_come(now) - ahead.users)
-        answers = _step(campaign, step, draws[users], ahead + forecast.resized(strangers))
+    while len(order):
+        to_come = ahead + forecast.resized(max(0.0, campaign.users_to_come(now) - ahead.users))
+        size = int(min(STEP_USERS, max(LAST_STEP_USERS, to_come.users / 3)))
+        users, order = order[:size], order[size:]
+        step = worth[users]
+        answers = _step(campaign, step, draws[users], to_come)
         chosen.update(zip(users.tolist(), answers, strict=True))
         campaign.state.decided += len(users)
         campaign.state.arrivals += len(users) * live
-        if start + STEP_USERS < len(keys):
+        if len(order):
             ahead -= campaign.crowd(step.gains)
     return [chosen[user] for user in range(len(keys))]
 
