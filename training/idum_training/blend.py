@@ -57,7 +57,7 @@ def fit_blend(job: Job) -> Blend:
     data = job.data | {"weight": job.tensor(nuisance.overlap) * job.balancing}
     priced = replace(task, prices=job.tensor(np.where(job.gains > 0, USED_PRICE, UNUSED_PRICE)))
     likelihood = fit(Likelihood(priced, replace(hyper, quantiles=0)), data)
-    sources = {"likelihood": _uplift_of(likelihood, job)}
+    sources = {"likelihood": teachers.network_teacher(likelihood, job)}
     if hyper.trees:
         sources["trees"] = teachers.tree_teacher(job)
     if hyper.steps:
@@ -90,15 +90,6 @@ def fit_blend(job: Job) -> Blend:
     if hyper.calibrate:
         _calibrate(blend, surprise, job)
     return blend
-
-
-def _uplift_of(network: nn.Module, job: Job) -> teachers.Teacher:
-    @torch.no_grad()
-    def uplift(member: int, x: np.typing.NDArray[np.float32]) -> Floats:
-        outcomes = torch.cat([network(part)[member] for part in job.task.inputs.of(x).split(4_096)])
-        return (outcomes - outcomes[:, :1]).double().cpu().numpy()
-
-    return uplift
 
 
 def _surprise(likelihood: Learner, job: Job) -> Floats:
@@ -145,7 +136,7 @@ def _weights(uplifts: Mapping[str, Floats], surprise: Floats, job: Job) -> dict[
 
 def _calibrate(blend: Blend, surprise: Floats, job: Job) -> None:
     """Shift each arm so that its mean uplift is what the held-out rows show."""
-    source = _uplift_of(blend, job)
+    source = teachers.network_teacher(blend, job)
     left = surprise - (_centred(source, job) * job.nuisance.lottery).sum(1)
     levels = np.append(0, _less_levels(left[:, None], job)[1])
     blend.shift = job.tensor((levels - _means(source, job))[:, None])

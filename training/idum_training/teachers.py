@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from idum.encoder import Matrix
 from idum_training.job import Job
@@ -86,12 +87,15 @@ def steps_of(job: Job, forests: Sequence[Forest]) -> list[tuple[int, float]]:
 
 def regression_teacher(job: Job, task: Task, data: Batch) -> Teacher:
     basis = Basis(task.inputs, task.leading, 0).to(job.device)
-    regression = fit_regression(task, data, basis)
+    return network_teacher(fit_regression(task, data, basis), job)
 
+
+def network_teacher(network: Callable[[Tensor], Tensor], job: Job) -> Teacher:
+    """From anything that takes [rows, columns] to [members, rows, 1 + arms]."""
+
+    @torch.no_grad()
     def teach(member: int, x: Matrix) -> Floats:
-        outcomes = torch.cat(
-            [regression(part)[member] for part in job.task.inputs.of(x).split(16_384)]
-        )
+        outcomes = torch.cat([network(part)[member] for part in job.task.inputs.of(x).split(4_096)])
         return (outcomes - outcomes[:, :1]).double().cpu().numpy()
 
     return teach

@@ -95,6 +95,10 @@ class Campaign:
             return "ended"
         return "paused" if self.state.paused else None
 
+    def closed_until(self, now: float) -> float:
+        """The outcome windows of decisions made up to this time have closed."""
+        return now - self.terms.outcome_window.total_seconds()
+
     def users_to_come(self, now: float) -> float:
         planned = max(0, self.terms.audience - self.state.decided)
         if self.terms.ends is None:

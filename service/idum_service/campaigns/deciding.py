@@ -40,6 +40,11 @@ class Decided:
     new: set[bytes]
 
 
+def check_pricing(before: Campaign, now: Campaign) -> None:
+    if now.pricing != before.pricing:
+        raise Repriced("The campaign's model or offers changed meanwhile. Run this again.")
+
+
 def look(ledger: Ledger, name: str, keys: Sequence[bytes], others: int = 0) -> Decided:
     """The campaign, and the answers that need no model."""
     with ledger.database.reading() as connection:
@@ -61,8 +66,7 @@ def decide(
     if dry_run or not candidates.keys:
         return _decide(seen, candidates, {}, ledger.clock(), live, mailing)[0]
     with ledger.locked(seen.name) as (connection, campaign):
-        if campaign.pricing != seen.pricing:
-            raise Repriced("The campaign's model or offers changed meanwhile. Run this again.")
+        check_pricing(seen, campaign)
         # Decisions are only ever added, so an equal count means that there are no new ones.
         unchanged = campaign.state.decided == seen.state.decided and not campaign.state.excluded
         known = {} if unchanged else ledger.answers(connection, campaign, candidates.keys)

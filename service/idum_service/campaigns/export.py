@@ -54,7 +54,7 @@ class Export:
                 raise Conflict(
                     f"This log would overstate every effect. {REFUSALS['recipients_only']}"
                 )
-        until = ledger.clock() - campaign.terms.outcome_window.total_seconds()
+        until = campaign.closed_until(ledger.clock())
         return cls(ledger, campaign, store.open(campaign.model).manifest, until, everything)
 
     @property

@@ -120,7 +120,7 @@ class Ledger:
     def _release(self, connection: sa.Connection, campaign: Campaign) -> None:
         """Free what was reserved for users whose outcome window has closed with no conversion."""
         deferred = [name for name, offer in campaign.terms.offers.items() if offer.deferred]
-        until = self.clock() - campaign.terms.outcome_window.total_seconds()
+        until = campaign.closed_until(self.clock())
         if not deferred or until <= campaign.state.released_until:
             return
         due = decisions.update().where(

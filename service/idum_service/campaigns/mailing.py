@@ -19,7 +19,7 @@ from idum.store import Store
 from idum.tables import Table, as_json
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.choosing import Answer, Mailing
-from idum_service.campaigns.deciding import Candidates, Repriced, decide, look
+from idum_service.campaigns.deciding import Candidates, check_pricing, decide, look
 from idum_service.campaigns.ledger import Ledger
 from idum_service.campaigns.pacing import Crowd
 
@@ -65,8 +65,7 @@ def assign_table(
         ids = chunk.ids.to_list()
         keys = ledger.database.keys(ids)
         seen = look(ledger, name, keys, stored)
-        if seen.campaign.pricing != campaign.pricing:
-            raise Repriced("The campaign's model or offers changed meanwhile. Run this again.")
+        check_pricing(campaign, seen.campaign)
         users = np.array([i for i, key in enumerate(keys) if key not in seen.answers], np.intp)
         places = users.tolist()
         features = as_json(scorer.encoder.columns(batch[users])).to_list()

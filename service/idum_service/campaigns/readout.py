@@ -38,7 +38,7 @@ REFUSALS = {
 
 def readout(ledger: Ledger, name: str) -> dict[str, Any]:
     campaign = ledger.settled(name)
-    closes_before = ledger.clock() - campaign.terms.outcome_window.total_seconds()
+    closes_before = campaign.closed_until(ledger.clock())
     # Users are counted by kind in the database, so a yes/no campaign of any size is a few rows
     # here.
     kind = [
