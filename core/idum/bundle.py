@@ -36,6 +36,8 @@ class Manifest(BaseModel):
     arms: tuple[str, ...]
     outcome: str
     outcome_kind: OutcomeKind
+    lower_is_better: bool = False
+    """The outcome is such as churn. Uplift is then its fall; the baseline is still its level."""
     seed: int
     settings: dict[str, Any]
     rows: int

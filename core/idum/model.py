@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
-from idum import values
 from idum.allocation import Allocation, Rule, allocate
 from idum.allocation.rule import Amount, Prices
 from idum.bundle import Bundle
 from idum.errors import IdumError, quoted
+from idum.ids import check_distinct, user_ids
 from idum.scorer import Scorer, Scores
 from idum.settings import Device, settings
 from idum.store import Store
@@ -63,7 +63,7 @@ class Model:
 
         ids, scores = self.scored(users, id)
         if ids is not None:
-            values.check_distinct(ids)
+            check_distinct(ids)
         allocation = allocate(self.manifest, scores, tie_breakers(ids, len(scores.ood)), rule)
         return replace(allocation, assignments=beside(ids, allocation.assignments))
 
@@ -78,11 +78,7 @@ class Model:
         table = Table.of(users, id)
         column = None if id is None else table.column(id)
         for first_row, batch in table.batches():
-            ids = (
-                None
-                if column is None
-                else values.user_ids(batch[column], first_row).rename(id or "")
-            )
+            ids = None if column is None else user_ids(batch[column], first_row).rename(id or "")
             yield ids, self.scorer(self.scorer.encoder.frame(batch, first_row))
 
 

@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -17,7 +16,6 @@ from idum.arrays import Floats, Matrix
 from idum.errors import IdumError, quoted
 
 LARGEST = float(np.finfo(np.float32).max)
-LONGEST_ID = 256
 MOST_SPELLINGS = 10_000
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"})
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -25,7 +23,6 @@ TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _CURRENCY = re.compile(r"^([-+]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹]$")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d+)?")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_PLAIN_ID = rf"\A[!-~]{{1,{LONGEST_ID}}}\z"
 
 
 def folded(text: str) -> str:
@@ -111,17 +108,9 @@ def label(value: object) -> str | None:
     raise IdumError(f"{quoted(value)} is neither text nor a number")
 
 
-def user_id(value: object) -> str:
-    """An id, kept exactly as it was written. An integer is taken as its digits."""
-    text = str(value) if type(value) is int else value
-    if not isinstance(text, str) or not text.strip() or len(text) > LONGEST_ID or "\0" in text:
-        raise IdumError(f"an id is an integer, or text of 1 to {LONGEST_ID} characters with no NUL")
-    return text
-
-
 def numbers(column: pl.Series, first_row: int = 1, dated: bool = False) -> Floats:
     """`number`, or `days`, for a whole column. Only what is not plain is read value by value."""
-    column = _scalars(column)
+    column = scalars(column)
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         column = column.cast(pl.String)
     result = column.cast(pl.Float64, strict=False).to_numpy(writable=True)
@@ -157,7 +146,7 @@ def number_columns(frame: pl.DataFrame, first_row: int = 1) -> Matrix:
 
 def labels(column: pl.Series) -> pl.Series:
     """`label` for a whole column."""
-    column = _scalars(column)
+    column = scalars(column)
     if column.dtype.is_float() or column.dtype == pl.Boolean:
         distinct = column.drop_nulls().unique()
         spelled = [label(value) for value in distinct]
@@ -181,28 +170,6 @@ def spellings(labels: pl.Series) -> dict[str, str]:
     return {key: commonest[key] for key in sorted(totals, key=lambda key: (-totals[key], key))}
 
 
-def user_ids(column: pl.Series, first_row: int = 1) -> pl.Series:
-    """`user_id` for a whole column."""
-    ids = labels(column) if column.dtype.is_float() else _scalars(column).cast(pl.String)
-    # Only ids that are not plainly printable are read one by one.
-    plain = ids.str.contains(_PLAIN_ID)
-    for row in () if plain.all(ignore_nulls=False) else plain.ne_missing(True).arg_true():
-        try:
-            user_id(ids[row])
-        except IdumError as error:
-            raise at_row(column.name, first_row + row, error) from None
-    return ids
-
-
-def check_distinct(ids: Sequence[str] | pl.Series) -> None:
-    if len(ids) < 2:
-        return
-    column = pl.Series(ids, dtype=pl.String)
-    if column.n_unique() < len(column):
-        repeated = column.filter(column.is_duplicated())[0]
-        raise IdumError(f"The id {quoted(repeated)} appears twice. List each user once.")
-
-
 def at_row(column: str, row: int, problem: object) -> IdumError:
     return IdumError(f"Column {quoted(column)}, row {row:,}: {problem}.")
 
@@ -213,7 +180,7 @@ def check_name(name: str) -> None:
         raise IdumError(f'Rename the column {quoted(name)}: "*" and "^...$" cannot be names.')
 
 
-def _scalars(column: pl.Series) -> pl.Series:
+def scalars(column: pl.Series) -> pl.Series:
     """In a typed table NaN is how a gap is written, so it becomes one."""
     check_name(column.name)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):

@@ -7,8 +7,8 @@ import pyarrow as pa
 from flatbuffers import encode, packer
 from flatbuffers.table import Table as Flat
 
-from idum import values
 from idum.errors import IdumError
+from idum.ids import user_ids
 from idum.tables import Table, find_column
 from idum_service.calls import Users, check_count
 
@@ -44,7 +44,7 @@ def read_arrow(body: bytearray, id: str | None, features: tuple[str, ...], limit
         column = find_column(ID, frame.columns)
     if column is None:
         return Users([None] * len(frame), table=frame)
-    ids = values.user_ids(frame.drop_in_place(column)).to_list()
+    ids = user_ids(frame.drop_in_place(column)).to_list()
     return Users(ids, table=frame) if frame.width else Users(ids, [None] * len(ids))
 
 

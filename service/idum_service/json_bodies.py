@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from idum import values
 from idum.allocation import Rule
 from idum.errors import IdumError, quoted
+from idum.ids import user_id
 from idum_service.calls import Users, check_count
 from idum_service.schemas import FEATURES, LARGEST_OBJECT, FromCampaign, parse_rule
 
@@ -68,7 +68,7 @@ def _users(users: list[User], limit: int) -> Users:
         if sent is not None and len(sent) > LARGEST_OBJECT:
             raise IdumError(f"users[{len(ids)}].features: At most {LARGEST_OBJECT:,} bytes.")
         try:
-            ids.append(None if user.id is None else values.user_id(user.id))
+            ids.append(None if user.id is None else user_id(user.id))
         except IdumError as error:
             raise IdumError(f"users[{len(ids)}].id: {error}.") from None
     return Users(ids, objects)

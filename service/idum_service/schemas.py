@@ -16,11 +16,11 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from idum import values
 from idum.allocation import Rule
 from idum.errors import IdumError, explained, quoted
+from idum.ids import user_id
 
-Id = Annotated[str, PlainValidator(values.user_id, json_schema_input_type=str | int)]
+Id = Annotated[str, PlainValidator(user_id, json_schema_input_type=str | int)]
 FEATURES = "Each feature's name and value: a number, text, true, false, or null for missing."
 Features = Annotated[dict[str, Any], Field(description=FEATURES)]
 Closed = ConfigDict(extra="forbid")

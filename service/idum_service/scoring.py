@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from idum import values
 from idum.allocation import Rule, allocate
 from idum.arrays import Matrix
 from idum.bundle import Manifest
 from idum.errors import IdumError
+from idum.ids import check_distinct
 from idum.scorer import Scorer, Scores
 from idum_service import metrics
 from idum_service.calls import Users
@@ -98,7 +98,7 @@ def assign(
     rule.offers_for(manifest.arms)  # A misspelt arm is refused before any scoring.
     # NUL is in no id, so a user without one cannot collide with a user who has one.
     ids = [id or f"\0{i}" for i, id in enumerate(users.ids)]
-    values.check_distinct(ids)
+    check_distinct(ids)
     (encoded,) = encode_each([users], serving.scorer.encoder, store)
     if isinstance(encoded, IdumError):
         raise encoded

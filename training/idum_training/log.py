@@ -16,6 +16,7 @@ from idum.encoder import Encoder
 from idum.errors import IdumError, listed, quoted
 from idum.export_columns import PREFIX, PROPENSITY, chance_column
 from idum.features import Feature, describe
+from idum.ids import user_ids
 from idum.metrics.assessment import Assessment
 from idum.tables import Table, find_column
 from idum_training.arms import Arms, read_arms
@@ -115,7 +116,7 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         chance = propensity[np.arange(len(y)), arms.received]
     user = None
     if roles.id is not None:
-        codes = values.user_ids(frame[roles.id]).rank("dense").to_numpy().astype(np.int64) - 1
+        codes = user_ids(frame[roles.id]).rank("dense").to_numpy().astype(np.int64) - 1
         user = codes if codes.max() + 1 < len(codes) else None
     if features is None:
         features, left_out = _features(frame, roles)

@@ -2,14 +2,14 @@
 
 from typer import Typer
 
-from idum_cli.campaign import files, managing, results
+from idum_cli.campaign import files, managing, planning, results
 
 campaign = Typer(
     help="One budget for many calls, and what it earned.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-campaign.command()(managing.plan)
+campaign.command()(planning.plan)
 campaign.command()(managing.create)
 campaign.command("update", help="Change the terms that are given.")(managing.create)
 campaign.command("list")(managing.list_campaigns)

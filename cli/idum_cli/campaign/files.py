@@ -71,7 +71,7 @@ def exclude(
     json: o.Json = False,
 ) -> None:
     """Add a file's users to those who must get nothing from the campaign."""
-    from idum.values import user_ids
+    from idum.ids import user_ids
     from idum_service.campaigns.managing import set_excluded
 
     table = o.open_table(data, encoding, id)

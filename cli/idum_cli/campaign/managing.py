@@ -1,4 +1,4 @@
-"""Plan a campaign, create it, and change it."""
+"""Create a campaign, and change it."""
 
 from typing import Annotated, Any
 
@@ -6,38 +6,8 @@ from typer import Option
 
 from idum_cli import options as o
 from idum_cli.campaign.common import Name, open_ledger, show
-from idum_cli.output import print_json, print_table
 
-Audience = Annotated[int, Option(metavar="N", help="How many users are expected in all.")]
 Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-03-01T09:00+01:00.")]
-
-
-def plan(
-    offer: Annotated[list[str], Option(metavar="ARM=COST", help="Repeat for each arm.")],
-    audience: Audience,
-    budget: o.Budget = None,
-    value: o.Value = None,
-    page: o.Page = None,
-    version: o.Version = None,
-    store: o.StoreFolder = None,
-    json: o.Json = False,
-) -> None:
-    """Show what each budget would buy, where profit peaks, and how many users to hold out."""
-    from idum_service.campaigns import planning
-
-    result = planning.plan(
-        o.open_store(store).open(version),
-        o.rule(offer, None, None, None)["offers"],
-        audience,
-        budget,
-        value,
-    )
-    if page:
-        o.write_page(page, planning.page(result))
-    if json:
-        return print_json(result)
-    header, *rows = planning.rows(result)
-    return print_table(header, rows)
 
 
 def create(

@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow as pa
 import ray.data
 
-from idum import values
 from idum.errors import IdumError
+from idum.ids import check_distinct
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,7 +55,7 @@ class Spread(Generic[Item]):
             )
 
         def checked(block: pa.Table) -> pa.Table:
-            return _caught(values.check_distinct, pl.Series(block["id"]))
+            return _caught(check_distinct, pl.Series(block["id"]))
 
         ordered = _by_block(self._items, listed).sort("id")
         Spread[None](_by_block(ordered, checked)).gather(bool)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from idum import values
 from idum.allocation.money import UNIT
 from idum.allocation.worth import Worth
 from idum.arrays import Flags
+from idum.ids import check_distinct, user_ids
 from idum.model import beside
 from idum.scorer import Scorer
 from idum.settings import settings
@@ -52,7 +52,7 @@ def assign_table(
     for row, batch in table.batches(CHUNK_USERS):
         progress(f"Checking row {row:,}")
         chunks.append(_scored(ledger, campaign, scorer, batch, column, row))
-    values.check_distinct(pl.concat(chunk.ids for chunk in chunks))
+    check_distinct(pl.concat(chunk.ids for chunk in chunks))
     # A clash of names is refused before anything is spent.
     beside(chunks[0].ids[:0].rename(id), pl.DataFrame(schema=SCHEMA))
     whole = ahead = sum((chunk.undecided for chunk in chunks[1:]), chunks[0].undecided)
@@ -95,7 +95,7 @@ def assign_table(
 def _scored(
     ledger: Ledger, campaign: Campaign, scorer: Scorer, batch: pl.DataFrame, column: str, row: int
 ) -> _Chunk:
-    ids, scores = values.user_ids(batch[column], row), scorer(scorer.encoder.frame(batch, row))
+    ids, scores = user_ids(batch[column], row), scorer(scorer.encoder.frame(batch, row))
     worth = Worth.of(scorer.manifest, scores, campaign.terms.offers, campaign.terms.value)
     gains = worth.gains
     if campaign.state.decided or campaign.state.excluded:

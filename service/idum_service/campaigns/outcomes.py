@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from idum import values
 from idum.errors import IdumError, quoted
+from idum.ids import user_ids
 from idum.tables import Table
 from idum_service.campaigns.ledger import Ledger
 from idum_service.tables import decisions
@@ -48,7 +49,7 @@ def record_table(ledger: Ledger, name: str, table: Table, id: str, outcome: str)
     """The file is checked whole, then committed in chunks."""
     columns = table.column(id), table.column(outcome)
     frame = pl.concat(batch.select(columns) for _, batch in table.batches())
-    ids, outcomes = values.user_ids(frame[columns[0]]).to_list(), values.numbers(frame[columns[1]])
+    ids, outcomes = user_ids(frame[columns[0]]).to_list(), values.numbers(frame[columns[1]])
     if len(gaps := np.flatnonzero(np.isnan(outcomes))):
         raise values.at_row(
             columns[1], int(gaps[0]) + 1, "the outcome is missing. Write 0, or remove the row"

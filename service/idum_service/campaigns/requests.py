@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from idum import values
 from idum.allocation.money import as_money
 from idum.allocation.worth import Worth
 from idum.errors import IdumError
+from idum.ids import check_distinct
 from idum_service.calls import Users
 from idum_service.campaigns.choosing import Answer
 from idum_service.campaigns.deciding import Candidates, Decided, Repriced, decide, look
@@ -27,7 +27,7 @@ class CampaignRequest:
             raise IdumError(f"users[{users.ids.index(None)}]: A campaign needs each user's id.")
         self.users, self.campaign, self.dry_run = users, campaign, dry_run
         self.ids = [id for id in users.ids if id]
-        values.check_distinct(self.ids)
+        check_distinct(self.ids)
 
 
 def assign(

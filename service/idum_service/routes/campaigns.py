@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from starlette.responses import HTMLResponse, StreamingResponse
 
-from idum import values
+from idum.ids import user_id
 from idum_service.campaigns import managing, outcomes, readout
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.export import Export
@@ -90,7 +90,7 @@ def readmit(name: str, id: str, request: Request) -> Json:
     return Json(
         _status(
             request,
-            managing.set_excluded(worker_of(request).ledger, name, [values.user_id(id)], False),
+            managing.set_excluded(worker_of(request).ledger, name, [user_id(id)], False),
         )
     )
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 
-from idum import values
 from idum.errors import quoted
+from idum.ids import user_id
 from idum_service.responses import Json
 from idum_service.routes import answer, worker_of
 from idum_service.schemas import StoredUser, UserRequest, as_stored, parse
@@ -21,7 +21,7 @@ async def put_user(id: str, request: Request) -> Json:
 
     def work(body: bytes) -> Any:
         features = as_stored(parse(UserRequest, body).features)
-        worker_of(request).features.put({values.user_id(id): features})
+        worker_of(request).features.put({user_id(id): features})
         return {"id": id}
 
     return await answer(request, work)
@@ -31,7 +31,7 @@ async def put_user(id: str, request: Request) -> Json:
 def get_user(id: str, request: Request) -> Json:
     """A user's stored features, when they were written, and whether they are too old to score."""
     store = worker_of(request).features
-    user = store.get([values.user_id(id)]).get(id)
+    user = store.get([user_id(id)]).get(id)
     if user is None:
         raise _unknown(id)
     updated = datetime.fromtimestamp(user.updated, UTC)
@@ -43,7 +43,7 @@ def get_user(id: str, request: Request) -> Json:
 @router.delete(PATH, status_code=204)
 def delete_user(id: str, request: Request) -> None:
     """Erase a user's features and id: from the store, the cache and every campaign's decisions."""
-    if not worker_of(request).features.delete(values.user_id(id)):
+    if not worker_of(request).features.delete(user_id(id)):
         raise _unknown(id)
 
 

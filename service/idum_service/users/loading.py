@@ -10,6 +10,7 @@ import polars.selectors as cs
 from idum import values
 from idum.errors import IdumError, quoted
 from idum.features import holds_categories
+from idum.ids import check_distinct, user_ids
 from idum.settings import settings
 from idum.tables import Source, Table, as_json
 from idum_service.users.store import FeatureStore
@@ -45,10 +46,10 @@ def load_features(
         raise IdumError(f"{table.name} has no features, only the column {quoted(column)}.")
     parts, doubts = [], dict[str, str]()
     for row, batch in table.batches():
-        parts.append(values.user_ids(batch[column], row))
+        parts.append(user_ids(batch[column], row))
         doubts = _check(batch.drop(cs.by_name(column)), row) | doubts
     ids = pl.concat(parts)
-    values.check_distinct(ids)
+    check_distinct(ids)
 
     informed = True
     with closing(FeatureStore(settings(database_url=database_url, redis_url=redis_url))) as store:
