@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 from benchmarks.speed.bench import SEED, Bench
 from idum.allocation import Rule, allocate
+from idum.allocation.worth import Worth
 from idum.scorer import Scores
 
 COSTS = {"a": 5, "b": 10, "c": 20}
@@ -18,7 +19,10 @@ BUDGET_EACH = 2
 
 def allocator(bench: Bench) -> Iterator[Sequence[str]]:
     """HiGHS solves only the linear relaxation, by each of its methods; the faster one counts."""
-    manifest = bench.model.manifest.model_copy(update={"arms": tuple(COSTS)})
+    trained = bench.model.manifest
+    figures = trained.validation["arms"][trained.arms[0]]
+    validation = trained.validation | {"verdict": "target", "arms": dict.fromkeys(COSTS, figures)}
+    manifest = trained.model_copy(update={"arms": tuple(COSTS), "validation": validation})
 
     def problem(users: int) -> partial:
         rng = np.random.default_rng(SEED)
@@ -35,7 +39,9 @@ def allocator(bench: Bench) -> Iterator[Sequence[str]]:
     one_each = sparse.kron(sparse.eye(users), np.ones((1, 3)))
     rows = sparse.vstack([np.tile(list(COSTS.values()), (1, users)), one_each]).tocsr()
     limits = np.append(BUDGET_EACH * users, np.ones(users))
-    highs = partial(linprog, -ours.args[1].uplift.ravel(), rows, limits)
+    _, scores, _, rule = ours.args
+    gains = Worth.of(manifest, scores, rule.offers_for(manifest.arms), None).gains
+    highs = partial(linprog, -gains.ravel(), rows, limits)
     np.testing.assert_allclose(ours().upper_bound, -highs(method="highs-ipm").fun, rtol=1e-6)
     methods = {method: partial(highs, method=method) for method in ("highs-ds", "highs-ipm")}
     times = bench.timed({"ours": ours, **methods})

@@ -1,12 +1,21 @@
 """idum score and idum assign."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from idum_cli import options as o
 from idum_cli.output import blank_rows, print_json, progress, say
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from idum.allocation import Allocation
+    from idum.bundle import Manifest
+
+Force = Annotated[
+    bool, Option("--force", help="Spend even if the model showed no effect of these offers.")
+]
 
 
 def score(
@@ -59,6 +68,7 @@ def assign(
     budget: o.Budget = None,
     top_k: o.TopK = None,
     value: o.Value = None,
+    force: Force = False,
     id: o.Id = None,
     version: o.Version = None,
     store: o.StoreFolder = None,
@@ -80,11 +90,11 @@ def assign(
             from idum import cluster
 
             allocation, counts = cluster.assign(
-                bundle, data, out, address=ray, id=id, device=device, **rule
+                bundle, data, out, address=ray, id=id, device=device, force=force, **rule
             )
         else:
             check_destination(out, data)
-            allocation = Model(bundle, device).assign(table, id=id, **rule)
+            allocation = Model(bundle, device).assign(table, id=id, force=force, **rule)
             write_table([allocation.assignments], out)
             counts = allocation.issued()
     rows, issued = sum(counts.values()), {arm: counts[arm] for arm in sorted(filter(None, counts))}
@@ -97,9 +107,24 @@ def assign(
         f"Offers to {sum(issued.values()):,} of {rows:,} users{each}. "
         f"Written to {out}.{blank_rows(table)}"
     )
+    return _print_totals(allocation, bundle.manifest, list(issued))
+
+
+def _print_totals(allocation: "Allocation", manifest: "Manifest", issued: list[str]) -> None:
+    from idum.allocation.permission import any_shown, nothing_shown, wrong_way
+    from idum.allocation.totals import gain_name, spelled
+
     worst = allocation.worst_case_spend
     say(
         f"Spend: {allocation.spend:,f}"
         + ("" if worst is None else f" expected, {worst:,f} at worst")
     )
-    return say(f"Predicted extra {bundle.manifest.outcome}: {allocation.expected_uplift:,.1f}")
+    if not issued:
+        return
+    say(f"{gain_name(manifest)}, going by held-out rows: {spelled(allocation.incremental, 1)}")
+    if allocation.profit:
+        say(f"Profit: {spelled(allocation.profit)}")
+    if not any_shown(manifest, issued):
+        say(f"This was forced. {nothing_shown(manifest, issued)}")
+    elif hint := wrong_way(manifest, issued):
+        say(hint)

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from idum.allocation import Allocation, Rule, allocate
+from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Amount, Prices
 from idum.bundle import Bundle
 from idum.errors import IdumError, quoted
@@ -56,10 +57,14 @@ class Model:
         top_k: int | None = None,
         value: float | None = None,
         id: str | None = None,
+        force: bool = False,
     ) -> Allocation:
-        """Hand out offers (an arm's name and its cost) under a budget, to the top k, or both."""
-        rule = Rule.of(offers, budget, top_k, value)
-        rule.offers_for(self.manifest.arms)  # A misspelt arm is refused before any scoring.
+        """Hand out offers (an arm's name and its cost) under a budget, to the top k, or both.
+
+        Offers of which the model showed no effect are refused, unless `force` is set.
+        """
+        rule = Rule.of(offers, budget, top_k, value, force)
+        permitted_offers(self.manifest, rule)  # Any refusal comes before the scoring.
 
         ids, scores = self.scored(users, id)
         if ids is not None:

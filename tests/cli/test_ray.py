@@ -71,7 +71,7 @@ def test_offers_equal_one_machines_though_a_worker_is_killed(cluster, users, sto
     process = started(cluster, *common, "--out", "spread")
     eventually(lambda: kill_a_busy_worker(cluster[1]), 90)
     spread, alone = result(process), json.loads(idum(*common, "--out", "a.parquet", "--json").out)
-    for total in ("expected_uplift", "upper_bound"):  # Added up in another order.
+    for total in ("expected_uplift", "upper_bound", "incremental"):  # Added up in another order.
         assert spread.pop(total) == pytest.approx(alone.pop(total), rel=1e-12)
     assert spread == alone
     assert spread["spend"] == 150_000

@@ -1,5 +1,4 @@
 from decimal import Decimal
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +6,7 @@ import pytest
 from idum import IdumError
 from idum.allocation import Rule, allocate
 from idum.scorer import Scores
+from tests.support.manifests import trusted
 
 
 def assign(
@@ -28,10 +28,8 @@ def assign(
         np.zeros(users, bool),
         np.broadcast_to(supported, uplift.shape),
     )
-    manifest = SimpleNamespace(version="v", arms=arms, outcome_kind="binary")
-    return allocate(
-        manifest, scores, ids or list(map(str, range(users))), Rule.of(offers, budget, top_k, value)
-    )
+    rule = Rule.of(offers, budget, top_k, value)
+    return allocate(trusted(arms), scores, ids or list(map(str, range(users))), rule)
 
 
 def column(allocation, name):

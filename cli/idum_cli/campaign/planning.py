@@ -5,9 +5,10 @@ from typing import Annotated
 from typer import Option
 
 from idum_cli import options as o
-from idum_cli.output import print_json, print_table
+from idum_cli.output import print_json, print_table, say
 
 Audience = Annotated[int, Option(metavar="N", help="How many users are expected in all.")]
+Share = Annotated[float | None, Option(metavar="SHARE", help="As in `campaign create`.")]
 
 
 def plan(
@@ -15,24 +16,32 @@ def plan(
     audience: Audience,
     budget: o.Budget = None,
     value: o.Value = None,
+    holdout: Share = None,
+    explore: Share = None,
+    explore_budget: Share = None,
     page: o.Page = None,
     version: o.Version = None,
     store: o.StoreFolder = None,
     json: o.Json = False,
 ) -> None:
-    """Show what each budget would buy, where profit peaks, and how many users to hold out."""
-    from idum_service.campaigns import planning
+    """Show what a campaign would do with each budget, which is best, and what to hold out."""
+    from idum_service.campaigns import plan_views, planning
 
+    shares = {"holdout": holdout, "explore": explore, "explore_budget": explore_budget}
     result = planning.plan(
         o.open_store(store).open(version),
         o.rule(offer, None, None, None)["offers"],
         audience,
         budget,
         value,
+        **{name: share for name, share in shares.items() if share is not None},
     )
     if page:
-        o.write_page(page, planning.page(result))
+        o.write_page(page, plan_views.page(result))
     if json:
         return print_json(result)
-    header, *rows = planning.rows(result)
-    return print_table(header, rows)
+    header, *rows = plan_views.rows(result)
+    print_table(header, rows)
+    for note in result["notes"]:
+        say(note)
+    return None

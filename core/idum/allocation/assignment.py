@@ -2,24 +2,42 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from idum.allocation.calibration import calibrations
 from idum.allocation.money import UNIT, as_money, budget_units
 from idum.allocation.narrowing import Block, Each, Keys, Verdict, keys_of, solve_blocks
+from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Rule
 from idum.allocation.solver import NOBODY
-from idum.allocation.worth import RULED_OUT, Worth, face_costs
+from idum.allocation.totals import Recipients, held_out_total, profit_of
+from idum.allocation.worth import RULED_OUT, Worth, arm_columns, face_costs
+from idum.arrays import Floats
 from idum.bundle import Manifest
+from idum.metrics.intervals import Interval
 from idum.scorer import Scores
 
 BLOCK_USERS = 16_384
 """So few that a pass over a block stays in the processor's cache."""
-_SUMMED = ("spend", "worst_case_spend", "expected_uplift", "expected_profit")
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """One block's share of an allocation."""
+
+    assignments: pl.DataFrame
+    cost: int
+    """Expected, in units of money."""
+    uplift: float
+    recipients: list[Recipients]
+    """Of each offer."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +48,12 @@ class Allocation:
     spend: Decimal
     worst_case_spend: Decimal | None
     """If everyone converts; only where an offer is charged on conversion."""
+    incremental: Interval
+    """The outcomes gained in all, as held-out rows like the recipients showed them."""
+    profit: Interval | None
+    """From `incremental`, where there is a value."""
     expected_uplift: float
+    """The sum of the recipients' shrunk `uplift`."""
     expected_profit: float | None
     upper_bound: float
     """The solver's bound on what is maximised: profit if there is a value, else uplift."""
@@ -39,18 +62,33 @@ class Allocation:
         return {k: v for k, v in vars(self).items() if k != "assignments" and v is not None}
 
     def issued(self) -> Counter[str | None]:
-        """How many users got each offer, and how many None."""
-        return Counter(dict(self.assignments["offer"].value_counts().iter_rows()))
+        return count_offers(self.assignments)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of the blocks of one allocation."""
-        totals: dict[str, Any] = {
-            name: sum(getattr(part, name) for part in parts)
-            for name in _SUMMED
-            if getattr(parts[0], name) is not None
-        }
-        return replace(parts[0], assignments=pl.concat(p.assignments for p in parts), **totals)
+    def of(
+        cls, manifest: Manifest, rule: Rule, verdict: Verdict, blocks: Sequence[Assigned]
+    ) -> Self:
+        offers, value = rule.offers_for(manifest.arms), rule.value
+        by_offer = zip(*(block.recipients for block in blocks), strict=True)
+        recipients = [reduce(add, parts) for parts in by_offer]
+        incremental = held_out_total(calibrations(manifest, offers), recipients)
+        spend = as_money(sum(block.cost for block in blocks))
+        uplift = sum(block.uplift for block in blocks)
+        at_worst = None
+        if any(offer.deferred for offer in offers.values()):
+            priced = zip(face_costs(offers).tolist(), recipients, strict=True)
+            at_worst = as_money(sum(face * int(some.users.sum()) for face, some in priced))
+        return cls(
+            model=manifest.version,
+            assignments=pl.concat(block.assignments for block in blocks),
+            spend=spend,
+            worst_case_spend=at_worst,
+            incremental=incremental,
+            profit=None if value is None else profit_of(incremental, value, float(spend)),
+            expected_uplift=uplift,
+            expected_profit=None if value is None else value * uplift - float(spend),
+            upper_bound=verdict.upper_bound,
+        )
 
 
 @dataclass(frozen=True)
@@ -58,20 +96,23 @@ class Scored:
     """One block of users, under a rule."""
 
     worth: Worth
+    predicted: Floats
+    """[users, arms]: the model's raw uplift."""
     keys: Keys
 
     @classmethod
     def of(
         cls, manifest: Manifest, scores: Scores, ids: Sequence[str] | pl.Series, rule: Rule
     ) -> Self:
-        offers = rule.offers_for(manifest.arms)
-        return cls(Worth.of(manifest, scores, offers, rule.value), keys_of(ids))
+        offers = permitted_offers(manifest, rule)
+        worth = Worth.of(manifest, scores, offers, rule.value, rule.force)
+        return cls(worth, scores.uplift, keys_of(ids))
 
     @property
     def block(self) -> Block:
         return Block(self.worth.gains, self.worth.costs, self.keys)
 
-    def allocation(self, manifest: Manifest, rule: Rule, verdict: Verdict) -> Allocation:
+    def assigned(self, manifest: Manifest, rule: Rule, verdict: Verdict) -> Assigned:
         worth, offers = self.worth, rule.offers_for(manifest.arms)
         offer = verdict.offers(self.block)
         chosen, picked = offer != NOBODY, (np.arange(len(offer)), offer)
@@ -86,18 +127,17 @@ class Scored:
                 "reason": reasons,
             }
         )
-        deferred = any(each.deferred for each in offers.values())
-        at_worst = as_money(sum(face_costs(offers)[offer[chosen]].tolist())) if deferred else None
-        profit = None if rule.value is None else float(worth.gains[picked][chosen].sum())
-        return Allocation(
-            model=manifest.version,
-            assignments=assignments,
-            spend=as_money(int(cost.sum())),
-            worst_case_spend=at_worst,
-            expected_uplift=float(uplift[chosen].sum()),
-            expected_profit=profit,
-            upper_bound=verdict.upper_bound,
-        )
+        arms = zip(calibrations(manifest, offers), arm_columns(manifest, offers), strict=True)
+        recipients = [
+            Recipients.of(arm, self.predicted[:, column].compress(offer == place))
+            for place, (arm, column) in enumerate(arms)
+        ]
+        return Assigned(assignments, int(cost.sum()), float(uplift[chosen].sum()), recipients)
+
+
+def count_offers(assignments: pl.DataFrame) -> Counter[str | None]:
+    """How many users got each offer, and how many None."""
+    return Counter(dict(assignments["offer"].value_counts().iter_rows()))
 
 
 def verdict_for(each: Each, users: int, rule: Rule) -> Verdict:
@@ -112,4 +152,5 @@ def allocate(
     spans = [slice(start, start + BLOCK_USERS) for start in range(0, len(ids) or 1, BLOCK_USERS)]
     parts = [Scored.of(manifest, scores[span], ids[span], rule) for span in spans]
     verdict = verdict_for(lambda work: [work(part.block) for part in parts], len(ids), rule)
-    return Allocation.joined([part.allocation(manifest, rule, verdict) for part in parts])
+    blocks = [part.assigned(manifest, rule, verdict) for part in parts]
+    return Allocation.of(manifest, rule, verdict, blocks)

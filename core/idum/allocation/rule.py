@@ -38,6 +38,9 @@ class Rule(BaseModel):
     value: float | None = Field(
         None, gt=0, le=1e12, strict=True, description="Money earned for each unit of outcome."
     )
+    force: bool = Field(
+        False, strict=True, description="Spend even if the model showed no effect of these offers."
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -49,7 +52,12 @@ class Rule(BaseModel):
 
     @classmethod
     def of(
-        cls, offers: Prices | None, budget: Amount | None, top_k: int | None, value: float | None
+        cls,
+        offers: Prices | None,
+        budget: Amount | None,
+        top_k: int | None,
+        value: float | None,
+        force: bool = False,
     ) -> Self:
         priced = offers and {
             str(arm): cost if isinstance(cost, Offer | Mapping) else {"cost": cost}
@@ -57,7 +65,7 @@ class Rule(BaseModel):
         }
         try:
             return cls.model_validate(
-                {"offers": priced, "budget": budget, "top_k": top_k, "value": value}
+                {"offers": priced, "budget": budget, "top_k": top_k, "value": value, "force": force}
             )
         except ValidationError as error:
             raise IdumError(explained(error)) from None

@@ -13,7 +13,8 @@ from typing import Any
 import polars as pl
 
 from idum.allocation import Allocation, Rule
-from idum.allocation.assignment import Scored, verdict_for
+from idum.allocation.assignment import Assigned, Scored, count_offers, verdict_for
+from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Amount, Prices
 from idum.bundle import Bundle
 from idum.cluster.connection import connected
@@ -87,10 +88,11 @@ def assign(
     value: float | None = None,
     id: str | None = None,
     device: Device = "cpu",
+    force: bool = False,
 ) -> tuple[Allocation, dict[str | None, int]]:
     """The totals, with no rows; and how many users got each offer, or None."""
-    manifest, rule = bundle.manifest, Rule.of(offers, budget, top_k, value)
-    rule.offers_for(manifest.arms)  # A misspelt arm is refused before any scoring.
+    manifest, rule = bundle.manifest, Rule.of(offers, budget, top_k, value, force)
+    permitted_offers(manifest, rule)  # Any refusal comes before the scoring.
     parts = _parts(Path(users))
     with _destination(Path(out), Path(users)) as folder, connected(address):
 
@@ -107,14 +109,15 @@ def assign(
         if id is not None:
             scored.check_distinct(lambda item: pl.Series(item[1]))
 
-        def write(item: tuple[_Part, pl.Series | None, Scored]) -> tuple[Allocation, Counter[Any]]:
+        def write(item: tuple[_Part, pl.Series | None, Scored]) -> tuple[Assigned, Counter[Any]]:
             part, ids, block = item
-            done = block.allocation(manifest, rule, verdict)
+            done = block.assigned(manifest, rule, verdict)
             part.write(beside(ids, done.assignments), folder)
-            return replace(done, assignments=done.assignments.clear()), done.issued()
+            issued = count_offers(done.assignments)
+            return replace(done, assignments=done.assignments.clear()), issued
 
         totals, issued = zip(*scored.gather(write), strict=True)
-    return Allocation.joined(totals), sum(issued, Counter())
+    return Allocation.of(manifest, rule, verdict, totals), sum(issued, Counter())
 
 
 def _parts(users: Path) -> list[_Part]:

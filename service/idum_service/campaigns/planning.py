@@ -1,24 +1,159 @@
-"""What a budget would buy, from the model's held-out rows and not from its own predictions."""
+"""What a campaign would do with each budget, and what the model's held-out rows say it would bring.
+
+The plan follows the campaign's rule, with the held-out rows standing for the audience: a share is
+held out, a share explores, and every offer takes its face value from the budget.
+"""
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Self, TypedDict
 
 import numpy as np
+from pydantic import ValidationError
 
 from idum.allocation import NOBODY, Rule, solve
+from idum.allocation.calibration import ArmCalibration, calibrations
 from idum.allocation.money import UNIT, budget_units
+from idum.allocation.permission import any_shown, nothing_shown, wrong_way
 from idum.allocation.rule import Amount, Prices
-from idum.allocation.worth import Worth
-from idum.arrays import Floats
-from idum.bundle import HELD_OUT, Bundle
-from idum.errors import IdumError
+from idum.allocation.totals import Recipients, gain_name, held_out_total, profit_of
+from idum.allocation.worth import Worth, arm_columns, face_costs
+from idum.arrays import Floats, Integers
+from idum.bundle import HELD_OUT, Bundle, Manifest
+from idum.errors import IdumError, explained
 from idum.held_out import HeldOut
-from idum.metrics.intervals import NORMAL_95, Mean
-from idum.pages import render
-from idum.pages.chart import Chart, Series
+from idum.metrics.intervals import NORMAL_95, Interval
+from idum_service.campaigns.terms import Terms
 
 STEPS = 20
+PAST_ENOUGH = 1.25
+"""The curve goes on this far, to show that more money buys nothing more."""
 POWER_80 = 0.841621
+
+
+class Point(TypedDict):
+    """A campaign with this budget."""
+
+    budget: float
+    offers: int
+    explored: int
+    """Those of `offers` that are made at random."""
+    reserved: float
+    """The offers' face value, which is taken from the budget when they are made."""
+    paid: float
+    """What they are expected to cost in the end. It is less for offers charged on conversion."""
+    incremental: Interval
+    profit: Interval | None
+    holdout_needed: int | None
+
+
+class Plan(TypedDict):
+    model: str
+    verdict: str
+    outcome: str
+    gain_name: str
+    audience: int
+    holdout: float
+    curve: list[Point]
+    peak: Point | None
+    """The least budget that makes every offer which pays, if its profit is shown."""
+    at_budget: Point | None
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A campaign's terms, whatever its budget, and users like those whom it will meet."""
+
+    terms: Terms
+    arms: list[ArmCalibration]
+    predicted: Floats
+    """[rows, offers]: raw uplift."""
+    worth: Worth
+    face: Integers
+    outcome_variance: float
+
+    @classmethod
+    def of(cls, bundle: Bundle, terms: Terms) -> Self:
+        manifest, offers = bundle.manifest, terms.offers
+        scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores
+        return cls(
+            terms,
+            calibrations(manifest, offers),
+            scores.uplift[:, arm_columns(manifest, offers)],
+            Worth.of(manifest, scores, offers, terms.value),
+            face_costs(offers),
+            manifest.validation["outcome_spread"] ** 2,
+        )
+
+    def at(self, budget: int) -> Point:
+        """`budget` is in units of money."""
+        terms, rows = self.terms, len(self.predicted)
+        explorers = terms.audience * self._explore_rate(budget)
+        chosen_for = max(0.0, terms.audience * (1 - terms.holdout) - explorers)
+        money = max(0.0, budget - explorers * self._cost_to_explore)
+        offer = np.full(rows, NOBODY)
+        if chosen_for:
+            offer = solve(self.worth.gains, self.face, int(money * rows / chosen_for)).offer
+
+        at_random = explorers / (1 + len(self.face))
+        recipients, paid = [], 0.0
+        for place, arm in enumerate(self.arms):
+            users = (chosen_for * (offer == place) + at_random) / rows
+            recipients.append(Recipients.of(arm, self.predicted[:, place], users))
+            paid += float(users @ self.worth.costs[:, place]) / UNIT
+        issued = np.array([some.users.sum() for some in recipients])
+        incremental = held_out_total(self.arms, recipients)
+        return {
+            "budget": budget / UNIT,
+            "offers": round(float(issued.sum())),
+            "explored": round(at_random * len(self.face)),
+            "reserved": round(float(issued @ self.face) / UNIT, 2),
+            "paid": round(paid, 2),
+            "incremental": incremental,
+            "profit": None if terms.value is None else profit_of(incremental, terms.value, paid),
+            "holdout_needed": self._holdout_needed(incremental["estimate"]),
+        }
+
+    def enough(self) -> float:
+        """The least budget that turns away no offer worth making."""
+        terms, gains = self.terms, self.worth.gains
+        each = float((self.face[gains.argmax(1)] * (gains.max(1) > 0)).mean())
+        unexplored = terms.audience * (1 - terms.holdout) * each
+        explorers = terms.audience * terms.explore
+        if not self._cost_to_explore or not terms.explore_budget:
+            return unexplored
+        # An explorer costs this much more than the model's choice for them would have.
+        extra = self._cost_to_explore - each
+        at_full_rate = unexplored + explorers * extra
+        if terms.explore_budget * at_full_rate >= explorers * self._cost_to_explore:
+            return at_full_rate
+        return each and unexplored / (1 - terms.explore_budget * extra / self._cost_to_explore)
+
+    @property
+    def _cost_to_explore(self) -> float:
+        """For one user, who gets control or any offer."""
+        return float(self.face.sum()) / (1 + len(self.face))
+
+    def _explore_rate(self, budget: int) -> float:
+        """Exploration thins out where its share of the budget is too small."""
+        terms = self.terms
+        money = terms.explore_budget * budget
+        if money < self.face.max():
+            return 0.0
+        at_full_rate = terms.explore * terms.audience * self._cost_to_explore
+        return terms.explore * (min(1.0, money / at_full_rate) if at_full_rate else 1.0)
+
+    def _holdout_needed(self, gained: float) -> int | None:
+        """The users to hold out, to see this gain four times in five. None if half would not do."""
+        if gained <= 0:
+            return None
+        audience = self.terms.audience
+        effect = gained / (audience * (1 - self.terms.holdout))
+        product = (NORMAL_95 + POWER_80) ** 2 * self.outcome_variance / (audience * effect**2)
+        if product > 0.25:
+            return None
+        return math.ceil(audience * (1 - math.sqrt(1 - 4 * product)) / 2)
 
 
 def plan(
@@ -27,85 +162,49 @@ def plan(
     audience: int,
     budget: Amount | None = None,
     value: float | None = None,
-) -> dict[str, Any]:
-    """`curve` runs from no budget to that at which everyone worth an offer has their best."""
+    **shares: float,
+) -> Plan:
+    """`shares` are any of a campaign's `holdout`, `explore` and `explore_budget`.
+
+    The best budget is chosen by the shrunk gains, and only then judged on the held-out rows:
+    the highest point of their noisy curve would be a lucky one.
+    """
     if audience < 1:
         raise IdumError(f"The audience should be 1 or more; got {audience}.")
     manifest, rule = bundle.manifest, Rule.of(offers, budget, audience, value)
-    held, priced = HeldOut.from_bytes(bundle.read(HELD_OUT)), rule.offers_for(manifest.arms)
-    # Offers that lose money are left in, so that the curve shows profit falling past its peak.
-    worth, rows = Worth.of(manifest, held.scores, priced, None), np.arange(len(held.user))
-    profitable = Worth.of(manifest, held.scores, priced, value)
-    effects, scale = (
-        held.effects[:, [manifest.arms.index(name) for name in priced]],
-        audience / len(rows),
-    )
-    variance = manifest.validation["outcome_spread"] ** 2
-
-    def at(units: int | None, gains: Floats) -> dict[str, Any]:
-        offer = solve(gains, worth.costs, units).offer
-        chosen = offer != NOBODY
-        spend = scale * float(worth.costs[rows, offer][chosen].sum()) / UNIT
-        extra: Any = Mean(audience * chosen * effects[rows, offer], held.user).interval()
-        return {
-            "budget": round(spend, 2),
-            "offers": round(scale * int(chosen.sum())),
-            "incremental": extra,
-            "profit": value and {end: value * figure - spend for end, figure in extra.items()},
-            "holdout_needed": _holdout_needed(extra["estimate"] / audience, variance, audience),
-        }
-
-    most = at(None, worth.gains)["budget"] * UNIT / scale
-    curve = [at(math.ceil(most * step / STEPS), worth.gains) for step in range(STEPS + 1)]
+    given = {"offers": rule.offers_for(manifest.arms), "audience": audience, "value": value}
+    try:
+        terms = Terms.model_validate(given | shares | {"budget": rule.budget or 0})
+    except ValidationError as error:
+        raise IdumError(explained(error)) from None
+    forecast = Forecast.of(bundle, terms)
+    enough = UNIT * math.ceil(forecast.enough() / UNIT)
+    best = forecast.at(enough)
+    shown = best["profit"] and best["profit"]["low"] > 0 and best["offers"] > best["explored"]
+    most = PAST_ENOUGH * enough or audience * int(forecast.face.max())
     return {
         "model": manifest.version,
+        "verdict": manifest.validation["verdict"],
         "outcome": manifest.outcome,
+        "gain_name": gain_name(manifest),
         "audience": audience,
-        "curve": curve,
-        "peak": value and max(curve, key=lambda point: point["profit"]["estimate"]),
-        "at_budget": None
-        if rule.budget is None
-        else at(int(budget_units(rule.budget) / scale), profitable.gains),
+        "holdout": terms.holdout,
+        "curve": [forecast.at(round(most * step / STEPS)) for step in range(STEPS + 1)],
+        "peak": best if shown else None,
+        "at_budget": None if budget is None else forecast.at(budget_units(terms.budget)),
+        "notes": _notes(manifest, terms, bool(shown)),
     }
 
 
-def _holdout_needed(effect: float, variance: float, audience: int) -> int | None:
-    """The users to hold out, to see this effect four times in five. None if half would not do."""
-    product = (NORMAL_95 + POWER_80) ** 2 * variance / (audience * effect**2) if effect > 0 else 1
-    return math.ceil(audience * (1 - math.sqrt(1 - 4 * product)) / 2) if product <= 0.25 else None
-
-
-def rows(result: dict[str, Any]) -> list[list[str]]:
-    """The plan as a table, header first."""
-
-    def spelled(figure: dict[str, float] | None) -> str:
-        return "{estimate:,.0f} ({low:,.0f} to {high:,.0f})".format(**figure) if figure else ""
-
-    named = [("", point) for point in result["curve"][2::2] if point is not result["peak"]]
-    named += [
-        (label, result[key])
-        for label, key in ((" (best profit)", "peak"), (" (yours)", "at_budget"))
-        if result[key]
-    ]
-    return [["Budget", "Offers", f"Extra {result['outcome']}", "Profit", "Hold-out needed"]] + [
-        [
-            f"{p['budget']:,.0f}{label}",
-            f"{p['offers']:,}",
-            spelled(p["incremental"]),
-            spelled(p["profit"]),
-            f"{p['holdout_needed']:,}" if p["holdout_needed"] else "over half",
-        ]
-        for label, p in sorted(named, key=lambda item: item[1]["budget"])
-    ]
-
-
-def page(result: dict[str, Any]) -> str:
-    curve, charts = result["curve"], []
-    for title, key in ((f"Extra {result['outcome']}", "incremental"), ("Profit", "profit")):
-        if curve[0][key]:
-            y, low, high = (
-                [point[key][end] for point in curve] for end in ("estimate", "low", "high")
-            )
-            series = Series("On held-out rows", [point["budget"] for point in curve], y, low, high)
-            charts.append(Chart(title, "Budget", title, [series]))
-    return render("idum_service", "plan.html", plan=result, charts=charts, rows=rows(result))
+def _notes(manifest: Manifest, terms: Terms, has_best: bool) -> list[str]:
+    notes = [wrong_way(manifest, terms.offers)]
+    if not any_shown(manifest, terms.offers):
+        notes = [nothing_shown(manifest, terms.offers), "A campaign would only explore."]
+    if terms.value is not None and not has_best:
+        notes.append("No budget is called best: held-out rows do not show that these offers pay.")
+    if any(offer.deferred for offer in terms.offers.values()):
+        notes.append(
+            "An offer charged on conversion reserves its face value until its outcome is known. "
+            "What is reserved and not paid returns to the budget then."
+        )
+    return list(filter(None, notes))
