@@ -80,6 +80,7 @@ class Trial:
     def policy(self, manifest: Manifest, scores: Scores, rule: Rule) -> tuple[dict[str, Any], Mean]:
         """What the rule would have spent on these users, and the terms of its gain."""
         names, users = self.log.arms.names, len(scores.ood)
+        rule = rule.model_copy(update={"force": True})  # Judging a policy spends nothing.
         allocation = allocate(
             manifest.model_copy(update={"arms": names}), scores, list(map(str, range(users))), rule
         )
