@@ -1,13 +1,18 @@
 """The ways of writing a date that can mean only one day."""
 
 import re
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from idum.errors import IdumError, quoted
 
 DAY_OR_MONTH_FIRST = r"([0-9]{1,2})[/-]([0-9]{1,2})[/-]([0-9]{4})\b"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH_NAME = "(?P<m>{})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?".format("|".join(_MONTHS))
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 FORMS = [
-    re.compile(pattern + r"(?P<time>[ t].*)?")
+    re.compile(rf"{_WEEKDAY}{pattern}(?P<time>(?:,? |t).*)?")
     for pattern in (
         r"(?P<y>\d{4})[/-](?P<m>\d\d?)[/-](?P<d>\d\d?)",
         r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})",
@@ -15,7 +20,18 @@ FORMS = [
         rf"{MONTH_NAME} (?P<d>\d\d?),? (?P<y>\d{{4}})",
     )
 ]
-_CLOCK = re.compile(r"[ t](\d\d?)((?::\d\d){1,2}) ?([ap]m)?")
+_CLOCK = re.compile(
+    r"(?:,? |t)(?P<hour>\d\d?)(?P<rest>(?::\d\d){1,2}(?:[.,]\d+)?)"
+    r" ?(?P<half>[ap]m\b)? ?(?P<zone>.*)"
+)
+_OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])(\d\d?):?(\d\d)?(?: [a-z]+| ?[\[(].*[\])])?")
+ZONE_HOURS = (
+    dict.fromkeys(("", "z", "utc", "gmt", "wet"), 0)
+    | {"west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3, "sgt": 8, "hkt": 8}
+    | {"jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
+    | {"edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+)
+"""Not BST, CST or IST, each of which names several zones."""
 SERIAL_DAYS = (30_000, 60_000)
 """The years 1982 to 2064, as spreadsheets count days. As days since 1970 they begin in 2052."""
 
@@ -25,14 +41,43 @@ def days(plain: str) -> float | None:
     found = next(filter(None, (pattern.fullmatch(plain) for pattern in FORMS)), None)
     if found is None:
         return None
-    month, time = found["m"], found["time"] or ""
+    month = found["m"]
+    time = found["time"] or ""
+    zone: tzinfo = UTC
     if clock := _CLOCK.fullmatch(time):
-        hour = int(clock[1]) % 12 + 12 * (clock[3] == "pm") if clock[3] else int(clock[1])
-        time = f"t{hour:02}{clock[2]}"
+        hour = int(clock["hour"])
+        if clock["half"]:
+            hour = hour % 12 + 12 * (clock["half"] == "pm")
+        time = f"t{hour:02}{clock['rest']}"
+        zone = _zone(clock["zone"])
     day = date(
         int(found["y"]),
         1 + _MONTHS.index(month) if month in _MONTHS else int(month),
         int(found["d"]),
     )
     moment = datetime.fromisoformat(f"{day}{time.upper()}")
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() / 86_400
+
+
+def written(days: float) -> str:
+    """The opposite of `days`, to the second. Midnight is left out."""
+    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
+
+
+def _zone(name: str) -> tzinfo:
+    if name in ZONE_HOURS:
+        return timezone(timedelta(hours=ZONE_HOURS[name]))
+    if offset := _OFFSET.fullmatch(name):
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(ahead if offset[1] == "+" else -ahead)
+    if place := _places().get(name.strip("[]")):
+        return ZoneInfo(place)
+    raise IdumError(
+        f"{quoted(name.upper())} does not name one time zone. Write an offset, such as +05:30"
+    )
+
+
+@cache
+def _places() -> dict[str, str]:
+    return {name.casefold(): name for name in available_timezones()}

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import msgspec
@@ -12,13 +12,14 @@ import numpy as np
 import polars as pl
 
 from idum import values
-from idum.arrays import Matrix
-from idum.errors import IdumError, listed, near_spelling, quoted
+from idum.arrays import Floats, Matrix
+from idum.bands import read_band
+from idum.errors import IdumError, quoted, refuse_all
 from idum.features import Feature
+from idum.matching import Match, match
 
 Record = Mapping[str, object]
 Json = bytes | msgspec.Raw
-MOST_NAMES = 5_000
 REMEMBERED_CHARACTERS = 20_000
 CHUNK_ROWS = 16_384
 
@@ -34,16 +35,29 @@ class Encoder:
         self.features = tuple(features)
         self.names = tuple(feature.name for feature in features)
         self._coders = {j: _coder(f) for j, f in enumerate(features) if f.kind == "category"}
-        self._dates = [j for j, feature in enumerate(features) if feature.date]
-        self._readers = self._coders | dict.fromkeys(self._dates, values.days)
+        self._readers = {j: f.reader for j, f in enumerate(features) if f.date or f.bands}
+        self._readers |= self._coders
         self._pack = struct.Struct(f"={len(features)}f").pack
         self._plain = _plain_decoder(features)
-        self._remembered = lru_cache(maxsize=256)(self._find)
+        self._remembered = lru_cache(maxsize=256)(partial(match, self.features))
 
     def frame(self, frame: pl.DataFrame, first_row: int = 1) -> Matrix:
-        """Columns are found by name, and extra ones are passed over."""
+        """Columns are found by name, and extra ones passed over. One error names all bad ones."""
         found = self._match(frame.columns, "column")
-        given = {j: found[name] for j, name in enumerate(self.names) if name in found}
+        given = {j: found.keys[name] for j, name in enumerate(self.names) if name in found.keys}
+        with suppress(IdumError):
+            if not found.problems:
+                return self._frame(frame, given, first_row)
+        problems = list(found.problems)
+        for j, key in given.items():
+            try:
+                self._column(j, frame[key], first_row)
+            except IdumError as error:
+                problems.append(str(error))
+        refuse_all(problems)
+        return self._frame(frame, given, first_row)
+
+    def _frame(self, frame: pl.DataFrame, given: dict[int, str], first_row: int) -> Matrix:
         numeric = [j for j in given if j not in self._readers]
         columns = [given[j] for j in numeric]
         numbers = frame if columns == frame.columns else frame[columns]
@@ -54,34 +68,41 @@ class Encoder:
         for start in range(0, len(frame) if numeric else 0, CHUNK_ROWS):
             part = values.number_columns(numbers.slice(start, CHUNK_ROWS), first_row + start)
             matrix[start : start + CHUNK_ROWS, places] = part
-        for j in sorted(given.keys() & self._dates):
-            matrix[:, j] = values.numbers(frame[given[j]], first_row, dated=True)
-        for j in sorted(given.keys() & self._coders.keys()):
-            labels = values.labels(frame[given[j]])
-            distinct = labels.drop_nulls().unique()
-            codes = [self._coders[j](label) for label in distinct]
-            matrix[:, j] = labels.replace_strict(
-                distinct, codes, default=None, return_dtype=pl.Float32
-            ).to_numpy()
+        for j in given.keys() & self._readers.keys():
+            matrix[:, j] = self._column(j, frame[given[j]], first_row)
         return matrix
+
+    def _column(self, j: int, column: pl.Series, first_row: int) -> Floats:
+        if j not in self._coders:
+            return self.features[j].numbers(column, first_row)
+        labels = values.labels(column)
+        distinct = labels.drop_nulls().unique()
+        codes = [self._coders[j](label) for label in distinct]
+        coded = labels.replace_strict(distinct, codes, default=None, return_dtype=pl.Float64)
+        return coded.to_numpy()
 
     def columns(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Only the model's features, under the model's names."""
-        found = self._match(frame.columns, "column")
+        found = self._match(frame.columns, "column").whole()
         return pl.DataFrame([frame[key].rename(name) for name, key in found.items()])
 
     def named(self, record: Record) -> Record:
         """`columns`, for one user."""
-        return {name: record[key] for name, key in self._match(list(record), "feature").items()}
+        found = self._match(list(record), "feature").whole()
+        return {name: record[key] for name, key in found.items()}
 
     def record(self, record: Record) -> list[float]:
         """One user's row."""
-        record, row = self.named(record), []
+        found = self._match(list(record), "feature")
+        problems = list(found.problems)
+        row = []
         for j, name in enumerate(self.names):
+            value = record[found.keys[name]] if name in found.keys else None
             try:
-                row.append(self._readers.get(j, values.number)(record.get(name)))
+                row.append(self._readers.get(j, values.number)(value))
             except IdumError as error:
-                raise IdumError(f"Feature {quoted(name)}: {error}.") from None
+                problems.append(f"Feature {quoted(name)}: {error}.")
+        refuse_all(problems)
         return row
 
     def packed(self, features: Json) -> bytes:
@@ -114,36 +135,9 @@ class Encoder:
         }
         return {name: count for name, count in counts.items() if count}
 
-    def _match(self, given: Sequence[str], noun: str) -> dict[str, str]:
-        """The caller's spelling of each feature that they gave."""
+    def _match(self, given: Sequence[str], noun: str) -> Match:
         short = sum(map(len, given)) <= REMEMBERED_CHARACTERS
-        return (self._remembered if short else self._find)(tuple(given), noun)
-
-    def _find(self, given: tuple[str, ...], noun: str) -> dict[str, str]:
-        if len(given) > MOST_NAMES + len(self.names):
-            raise IdumError(f"There are over {MOST_NAMES:,} {noun}s that the model does not read.")
-        exact, alike = set(given) & set(self.names), dict[str, list[str]]()
-        for key in given:
-            if key not in exact:
-                alike.setdefault(values.folded(key), []).append(key)
-        found = {}
-        for name in self.names:
-            keys = [name] if name in exact else alike.get(values.folded(name), [])
-            if len(keys) == 1:
-                found[name] = keys[0]
-        absent = [feature for feature in self.features if feature.name not in found]
-        extra = sorted(set(given) - set(found.values()))
-        for feature in absent:
-            if near := near_spelling(feature.name, extra):
-                raise IdumError(
-                    f"The {noun} {quoted(feature.name)} is absent, and {quoted(near)} nearly "
-                    "spells it. Use the model's spelling."
-                )
-        if needed := [feature.name for feature in absent if not feature.optional]:
-            raise IdumError(
-                f"The model needs the {noun}{'s' * (len(needed) > 1)} {listed(needed)}."
-            )
-        return found
+        return (self._remembered if short else self._remembered.__wrapped__)(tuple(given), noun)
 
 
 def read_record(features: Json) -> dict[str, Any]:
@@ -156,7 +150,9 @@ def read_record(features: Json) -> dict[str, Any]:
 def _plain_decoder(features: Sequence[Feature]) -> Callable[[Json], msgspec.Struct]:
     names = {f"f{j}": feature.name for j, feature in enumerate(features)}
     kinds = [
-        str | int | float | bool | None if f.kind == "category" or f.date else _Number | None
+        str | int | float | bool | None
+        if f.kind == "category" or f.date or f.bands
+        else _Number | None
         for f in features
     ]
     with suppress(ValueError):  # msgspec takes no name with a quote or a backslash.
@@ -170,16 +166,25 @@ def _never_plain(_: Json) -> msgspec.Struct:
 
 
 def _coder(feature: Feature) -> Callable[[object], float]:
-    """A category in any case or spacing, else "other"."""
+    """A category in any case or spacing, or the band that a number is in, else "other"."""
     exact = {label: float(code) for code, label in enumerate(feature.categories)}
     loose = {values.loosely(label): code for label, code in exact.items()}
+    bands = {code: read_band(label) for label, code in exact.items() if feature.bands}
 
     def code(value: object) -> float:
         label = values.label(value)
         if label is None:
             return math.nan
-        return (
-            exact[label] if label in exact else loose.get(values.loosely(label), float(len(exact)))
-        )
+        if label in exact:
+            return exact[label]
+        if (key := values.loosely(label)) in loose:
+            return loose[key]
+        if bands:
+            with suppress(IdumError):
+                number = values.number(label)
+                # At an edge that two bands share, as 10 in 0-10 and 10-20, the upper one has it.
+                if around := [(b.low, code) for code, b in bands.items() if b and number in b]:
+                    return max(around)[1]
+        return float(len(exact))
 
     return code

@@ -1,7 +1,7 @@
 """The error that users see, and the wording that messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -35,6 +35,14 @@ def listed(values: Iterable[object], most: int = 12) -> str:
     if len(every) > most:
         words.append(f"{len(every) - most:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]])) or "none"
+
+
+def refuse_all(problems: Sequence[str], advice: str = "") -> None:
+    """One error for all the problems, if there are any, so that one run shows them all."""
+    if problems:
+        raise IdumError(
+            ("\n" if len(problems) > 1 else " ").join(filter(None, [*problems, advice]))
+        )
 
 
 def near_spelling(name: str, candidates: Iterable[str]) -> str | None:

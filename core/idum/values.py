@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -18,16 +19,37 @@ from idum.errors import IdumError, quoted
 LARGEST = float(np.finfo(np.float32).max)
 MOST_SPELLINGS = 10_000
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"})
-TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+TRUTH = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(
+    ("false", "no", "f", "n"), 0.0
+)
 
 _CURRENCY = re.compile(r"^([-+]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹]$")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d+)?")
+_OWED = re.compile(r"(?:[$€£¥₹] ?)?\( ?([\d.,' $€£¥₹]+?) ?\)(?: ?[$€£¥₹])?|([\d,' $€£¥₹]*\.\d+)-")
+"""A negative amount as accountants write it: (30.00), or 30.00-."""
+_WORD_BREAK = re.compile(r"(?<=[^\W_])[ _.-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _.-]+(?=\d)")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def folded(text: str) -> str:
     """The form in which two spellings of one name or label are compared."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def name_key(name: str) -> str:
+    """The same for `user_id`, `User Id` and `userId`. What parts two digits is kept."""
+    return _WORD_BREAK.sub("", folded(name)).replace(" ", "_")
+
+
+def names_like(name: str, names: Sequence[str]) -> list[str]:
+    """The closest spellings: itself; else those in another case or spacing; else by `name_key`."""
+    if name in names:
+        return [name]
+    for form in (folded, name_key):
+        wanted = form(name)
+        if alike := [other for other in names if form(other) == wanted]:
+            return alike
+    return []
 
 
 def loosely(label: str) -> str:
@@ -62,6 +84,8 @@ def _spelled(text: str) -> float:
         return math.nan
     if plain in TRUTH:
         return TRUTH[plain]
+    if owed := _OWED.fullmatch(plain):
+        plain = f"-{owed[1] or owed[2]}"
     plain = _CURRENCY.sub(r"\1", plain)
     if _THOUSANDS.fullmatch(plain):
         plain = re.sub("[,' ]", "", plain)
@@ -70,6 +94,8 @@ def _spelled(text: str) -> float:
             return days
         if "_" not in plain:  # Python would read the label "1_2" as twelve.
             return float(plain)
+    except IdumError:
+        raise
     except ValueError:
         pass
     if re.match(dates.DAY_OR_MONTH_FIRST, plain):
@@ -108,19 +134,21 @@ def label(value: object) -> str | None:
     raise IdumError(f"{quoted(value)} is neither text nor a number")
 
 
-def numbers(column: pl.Series, first_row: int = 1, dated: bool = False) -> Floats:
-    """`number`, or `days`, for a whole column. Only what is not plain is read value by value."""
+def numbers(
+    column: pl.Series, first_row: int = 1, reader: Callable[[object], float] = number
+) -> Floats:
+    """`reader` for a whole column. Only what is not a plain number is read value by value."""
     column = scalars(column)
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         column = column.cast(pl.String)
     result = column.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    plain = np.abs(result) <= (dates.SERIAL_DAYS[0] - 1 if dated else LARGEST)
+    plain = np.abs(result) <= (dates.SERIAL_DAYS[0] - 1 if reader is days else LARGEST)
     odd = np.flatnonzero(~plain & column.is_not_null().to_numpy())
     read: dict[object, float] = {}
     for row, value in zip(odd.tolist(), column.gather(odd), strict=True):
         if value not in read:
             try:
-                read[value] = days(value) if dated else number(value)
+                read[value] = reader(value)
             except IdumError as error:
                 raise at_row(column.name, first_row + row, error) from None
         result[row] = read[value]

@@ -124,8 +124,8 @@ def test_a_folder_of_parquet_files_is_one_table_if_they_agree(tmp_path):
     pl.DataFrame({"a": [3]}).write_parquet(tmp_path / "3.parquet")
     with pytest.raises(IdumError, match=r'"3.parquet" and the first file differ in "b"'):
         Table(tmp_path)
-    (tmp_path / "b=z").mkdir()
-    with pytest.raises(IdumError, match="b=z"):
+    (tmp_path / "older").mkdir()
+    with pytest.raises(IdumError, match=r'only Parquet files.*"older"'):
         Table(tmp_path)
 
 

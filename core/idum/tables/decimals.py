@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from idum.errors import IdumError, quoted
-from idum.values import folded
+from idum.values import name_key
 
-_SIGN, _UNIT = r"[-+]?[$€£]? ?[-+]?", r"([eE][-+]?\d+)?(\s?[$€£])?"
+_SIGN = r"[-+(\u2212]?[$€£¥₹]? ?[-+(\u2212]?"
+_UNIT = r"([eE][-+]?\d+)?[)-]?(\s?[$€£¥₹])?\)?"
 _COMMA_NUMBER = rf"^\s*{_SIGN}(\d+|[1-9]\d{{0,2}}([.\s]\d{{3}})+)(,\d+)?{_UNIT}\s*$"
 _POINT_NUMBER = rf"^\s*{_SIGN}(\d+|[1-9]\d{{0,2}}([,\s]\d{{3}})+)(\.\d+)?{_UNIT}\s*$"
 CELLS_PER_BATCH = 500
@@ -20,7 +21,7 @@ def with_points(
     columns = [
         str(i)
         for i, name in enumerate(header)
-        if verbatim is None or folded(name) != folded(verbatim)
+        if verbatim is None or name_key(name) != name_key(verbatim)
     ]
     marks, unsure = _marks(frame, columns)
     used = set(marks.values())
@@ -34,6 +35,11 @@ def with_points(
         )
     commas = [c for c in (*marks, *unsure) if marks.get(c) == "," or used == {","}]
     return frame.with_columns(_with_point(pl.col(column)) for column in commas)
+
+
+def unpadded(decimals: pl.Expr) -> pl.Expr:
+    """A DECIMAL as text, without the zeros that its scale adds: 7.000000000 is "7"."""
+    return decimals.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
 
 
 def _marks(frame: pl.LazyFrame, columns: list[str]) -> tuple[dict[str, str], dict[str, str]]:

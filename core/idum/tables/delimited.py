@@ -11,6 +11,7 @@ import polars as pl
 
 from idum.errors import IdumError
 from idum.tables.decimals import with_points
+from idum.tables.formats import format_of
 
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 50
@@ -20,7 +21,7 @@ Rows = Sequence[Sequence[str | None]]
 
 def scan(path: Path, encoding: str, verbatim: str | None) -> tuple[list[str], pl.LazyFrame]:
     """The header, and the rows below it as text, with decimal commas turned into points."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    opener = gzip.open if format_of(path) == "gzip" else open
     with opener(path, "rt", encoding=encoding, newline="") as file:
         lines = list(islice(file, SAMPLE_LINES))
         # polars reads UTF-8 alone.

@@ -15,7 +15,9 @@ import polars as pl
 
 from idum.errors import IdumError, listed, near_spelling, quoted
 from idum.tables import dates, delimited, parquet
-from idum.values import check_name, folded
+from idum.tables.decimals import unpadded
+from idum.tables.formats import check_readable, format_of
+from idum.values import check_name, folded, names_like
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,20 +28,17 @@ TOTALS = frozenset({"total", "total:", "totals", "grand total", "sum"})
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
-    """The column called `name`, or else the only one that differs in case or spacing alone."""
-    columns = list(columns)
-    if name in columns:
-        return name
-    alike = [column for column in columns if folded(column) == folded(name)]
+    """The column called `name`, or else the only one that is another spelling of it."""
+    alike = names_like(name, list(columns))
     return alike[0] if len(alike) == 1 else None
 
 
 class Table:
-    """CSV (also gzipped), Parquet (also a folder), `.xlsx`, or a polars or pandas frame."""
+    """CSV (also gzipped), Parquet (also a folder), a workbook, or a polars or pandas frame."""
 
     def __init__(self, source: Source, encoding: str | None = None, id: str | None = None) -> None:
         self.blank_rows = 0
-        """Rows with no value at all that were passed over, in a CSV or `.xlsx` file."""
+        """Rows with no value at all that were passed over, in a CSV file or a workbook."""
         self._frame: pl.LazyFrame | pl.DataFrame
         self._typed_by_hand, self._first_row = False, 1
         if isinstance(source, str | os.PathLike):
@@ -60,6 +59,11 @@ class Table:
         """The table's own spelling of a column that must be there."""
         found = find_column(name, self.columns)
         if found is None:
+            if alike := names_like(name, self.columns):
+                raise IdumError(
+                    f"{self.name} has {listed(alike)}, and {quoted(name)} could be any of them. "
+                    "Spell it exactly."
+                )
             near = near_spelling(name, self.columns)
             hint = f"Did you mean {quoted(near)}?" if near else f"It has {listed(self.columns)}."
             raise IdumError(f"{self.name} has no column {quoted(name)}. {hint}")
@@ -119,14 +123,12 @@ class Table:
         return kept
 
     def _scan(self, path: Path, encoding: str, id: str | None) -> pl.LazyFrame:
-        if not path.is_dir():
-            path.open("rb").close()
-        if path.is_dir() or parquet.is_parquet(path):
-            return parquet.scan(path)
+        format = "parquet" if path.is_dir() else format_of(path)
+        if format == "parquet":
+            return _with_plain_ids(parquet.scan(path), id)
+        check_readable(path)
         self._typed_by_hand = True
-        header, frame = (
-            _sheet(path) if path.suffix.lower() == ".xlsx" else delimited.scan(path, encoding, id)
-        )
+        header, frame = _sheet(path) if format == "workbook" else delimited.scan(path, encoding, id)
         names = [name.strip() for name in header]
         repeated = [name for name, count in Counter(filter(None, names)).items() if count > 1]
         if repeated:
@@ -158,13 +160,21 @@ class Table:
             raise IdumError(f"{self.name} cannot be read: {cause}.") from None
 
 
+def _with_plain_ids(frame: pl.LazyFrame, id: str | None) -> pl.LazyFrame:
+    schema = frame.collect_schema()
+    column = find_column(id or "", schema)
+    if column is None or not schema[column].is_decimal():
+        return frame
+    return frame.with_columns(unpadded(pl.selectors.by_name(column).as_expr()))
+
+
 def _ends_in_totals(batch: pl.DataFrame) -> bool:
     cells, first = batch.row(-1), batch.to_series(0)
     return folded(cells[0] or "") in TOTALS and None in cells and (first == cells[0]).sum() == 1
 
 
 def _sheet(path: Path) -> tuple[list[str], pl.LazyFrame]:
-    book = fastexcel.read_excel(path)
+    book = fastexcel.read_excel(path.read_bytes())  # Given a path, it would trust the suffix.
     sheets = {
         name: book.load_sheet(name, header_row=None, dtypes="string").to_polars()
         for name in book.sheet_names
