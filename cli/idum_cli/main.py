@@ -2,12 +2,14 @@
 
 import gc
 import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from idum.errors import IdumError
 from idum_cli import campaign, demo, judging, monitoring, scoring, serving, store, training
+from idum_cli.output import only_json
 
 EXTRAS = {"ray": "ray"} | dict.fromkeys(
     ["httpx", "lightgbm", "onnx", "onnxscript", "optuna", "scipy", "torch"], "train"
@@ -57,8 +59,10 @@ def _idum(
 def main() -> None:
     """A user's mistake is one message and exit code 2."""
     gc.set_threshold(100_000)  # Commands make millions of small objects, and few cycles.
+    wants_json = "--json" in sys.argv and "--help" not in sys.argv
     try:
-        app(prog_name="idum")
+        with only_json() if wants_json else nullcontext():
+            app(prog_name="idum")
     except IdumError as error:
         message = str(error)
     except ModuleNotFoundError as error:

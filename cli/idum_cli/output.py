@@ -3,20 +3,49 @@
 Results go to standard output, and progress to a terminal's standard error.
 """
 
+import atexit
+import ctypes
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from idum.tables import Table
 
+STDOUT, STDERR = 1, 2
+_results: list[str] = []
+
+
+@contextmanager
+def only_json() -> Iterator[None]:
+    """Send all that is printed to standard error, and then `print_json`'s to standard output.
+
+    Native libraries write to the file descriptor, from any thread, so that is what is diverted.
+    """
+    saved = os.dup(STDOUT)
+    os.dup2(STDERR, STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, STDOUT)
+        os.close(saved)
+        atexit.register(os.dup2, STDERR, STDOUT)  # Libraries also speak as they shut down.
+        while _results:
+            print(_results.pop(0), flush=True)
+
 
 def print_json(result: Any) -> None:
+    """Printed when `only_json` ends."""
     import msgspec
 
-    print(
-        msgspec.json.format(msgspec.json.Encoder(decimal_format="number").encode(result)).decode()
-    )
+    encoded = msgspec.json.Encoder(decimal_format="number").encode(result)
+    _results.append(msgspec.json.format(encoded).decode())
 
 
 def say(text: str = "") -> None:

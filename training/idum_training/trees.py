@@ -132,9 +132,14 @@ def cross_fit(
         booster = lightgbm.Booster(parameters, data.subset(inside))
         return booster.add_valid(data.subset(outside), "held out"), columns
 
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+    with ThreadPoolExecutor(SIDE_BY_SIDE, initializer=_silence_thread) as pool:
         boosters, chosen = zip(*pool.map(start, range(fold.max() + 1)), strict=True)
         return Forest(boosters, chosen, len(every), _boost(boosters, most_rounds, pool))
+
+
+def _silence_thread() -> None:
+    """LightGBM's log level is each thread's own, and only a call with parameters sets it."""
+    lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1}).construct()
 
 
 def _errors(target: Floats | Integers, weight: Floats | None, classes: bool) -> Floats:
