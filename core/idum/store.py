@@ -11,8 +11,9 @@ from filelock import FileLock
 
 from idum.bundle import MANIFEST, Bundle, Manifest, read_bundle, read_manifest
 from idum.errors import Conflict, IdumError, listed, quoted
+from idum.features import Feature
 from idum.tables import find_column
-from idum.values import folded
+from idum.values import TRUTH, folded
 
 PROMOTED = "promoted.txt"
 """The promoted versions, one on a line; the last is current."""
@@ -33,8 +34,11 @@ class Store:
     def promotion(self) -> tuple[str | None, float]:
         """The current version, and when it became so."""
         path = self.root / PROMOTED
-        since = path.stat().st_mtime if path.exists() else 0.0
-        return self.current(), since
+        if not path.exists():
+            return self.current(), 0.0
+        with path.open() as file:  # Opened once, so that both are of the same promotion.
+            current = next(reversed(file.read().splitlines()), None)
+            return current, os.fstat(file.fileno()).st_mtime
 
     def open(self, version: str | None = None) -> Bundle:
         """A version, or the current one. The store may also be a single bundle's folder."""
@@ -123,20 +127,21 @@ class Store:
 
 def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
     """Whoever calls `old` for these arms must be able to call `new` in the same way."""
-    sent = {folded(feature.name): feature for feature in old.features}
+    known = {feature.name: feature for feature in old.features}
+    sent = {f.name: known[name] for f in new.features if (name := find_column(f.name, known))}
     problems = []
     if dropped := [arm for arm in arms if find_column(arm, new.arms) is None]:
         problems.append(f"it drops the arm {listed(dropped)}")
     if needed := [
         f.name
         for f in new.features
-        if not f.optional and (folded(f.name) not in sent or sent[folded(f.name)].optional)
+        if not f.optional and (f.name not in sent or sent[f.name].optional)
     ]:
         problems.append(f"it needs {listed(needed)}, which callers need not send today")
     if numeric := [
         f.name
         for f in new.features
-        if f.kind == "number" and sent.get(folded(f.name), f).kind != "number"
+        if f.kind == "number" and not _sent_as_numbers(sent.get(f.name, f))
     ]:
         problems.append(f"it needs numbers for {listed(numeric)}, where callers send categories")
     if new.outcome_kind != old.outcome_kind:
@@ -148,6 +153,11 @@ def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
             f"Model {new.version} cannot stand in for {old.version}: "
             f"{'; '.join(problems)}. If callers are ready, force it (--force)."
         )
+
+
+def _sent_as_numbers(feature: Feature) -> bool:
+    """Y and N are numbers too, though a model may hold them as categories."""
+    return all(folded(category) in TRUTH for category in feature.categories)
 
 
 def _write_durably(path: Path, content: bytes) -> None:

@@ -31,7 +31,9 @@ RECENT_BLOCKS_KEPT = 64
 @dataclass
 class _Block:
     recent: bool
+    opened: float
     started: float
+    """Never before the promotion that it counts for. 0 if its model was not the current one."""
     counts: Counts
     users: int = 0
     updated: float = 0.0
@@ -51,6 +53,7 @@ class Monitor:
         self._waiting_users = 0
         self._open: dict[bool, _Block] = {}
         self._unsaved: dict[str, _Block] = {}
+        self.current_since: float | None = None
 
     def observe(self, matrix: Matrix, scores: Scores) -> None:
         """Small requests wait for more, since one user takes as long to count as a hundred."""
@@ -79,10 +82,16 @@ class Monitor:
                     if self._unsaved.get(block.id, block).users == block.users:
                         self._unsaved.pop(block.id, None)
 
-    def start_afresh(self) -> None:
-        """Later users go into new blocks, which a window that starts now will include."""
+    def start_afresh(self, current_since: float | None) -> None:
+        """The model has been current since then, or (None) no longer is.
+
+        Which window a user is in follows from the order of these calls. It cannot follow from the
+        time: users are counted a little after they came, and a file's time is not this clock's.
+        """
         with self._lock:
+            self._count_waiting()
             self._open.clear()
+            self.current_since = current_since
 
     def _count_waiting(self) -> None:
         if self._waiting:
@@ -93,14 +102,15 @@ class Monitor:
 
     def _add(self, counts: Counts, users: int) -> None:
         now = self._clock()
+        started = 0.0 if self.current_since is None else max(now, self.current_since)
         for recent in (True, False):
             block = self._open.get(recent)
             if (
                 block is None
-                or now - block.started > BLOCK_SECONDS
+                or now - block.opened > BLOCK_SECONDS
                 or (recent and block.users >= BLOCK_USERS)
             ):
-                block = self._open[recent] = _Block(recent, now, np.zeros_like(counts))
+                block = self._open[recent] = _Block(recent, now, started, np.zeros_like(counts))
             block.counts, block.users, block.updated = (
                 block.counts + counts,
                 block.users + users,
@@ -113,7 +123,9 @@ class Monitor:
     def _save(self, unsaved: list[_Block]) -> None:
         model = self._manifest.version
         rows = [
-            vars(b) | {"model": model, "counts": b.counts.astype("<i8").tobytes()} for b in unsaved
+            {name: getattr(block, name) for name in ("id", "recent", "started", "updated", "users")}
+            | {"model": model, "counts": block.counts.astype("<i8").tobytes()}
+            for block in unsaved
         ]
         ours = sa.select(blocks.c.id).where(blocks.c.model == model, blocks.c.recent)
         surplus = ours.order_by(blocks.c.updated.desc()).offset(RECENT_BLOCKS_KEPT)
@@ -123,11 +135,11 @@ class Monitor:
         with self._database.writing() as connection:
             connection.execute(blocks.delete().where(expired | blocks.c.id.in_(surplus)))
 
-    def report(self, since: float = 0.0) -> dict[str, Any]:
-        """Over the blocks that were started at `since` or later."""
+    def report(self) -> dict[str, Any]:
+        """Of the current model's users since it became current, or of all an older model's."""
         wanted = (
             blocks.c.model == self._manifest.version,
-            blocks.c.started >= since,
+            blocks.c.started >= (self.current_since or 0.0),
             blocks.c.updated >= self._clock() - LONG_SECONDS,
         )
         with self._database.reading() as connection:

@@ -45,6 +45,7 @@ class Worker:
         self._promotion = self.store.promotion()
         self.serving = self.model(self._promotion[0])
         """A request reads this once, so that it never mixes two models."""
+        self.serving.monitor.start_afresh(self._promotion[1])
         self.score_sent: Batcher[Users, Uplifts] = Batcher(self._uplift, blocks=False)
         self.score_stored: Batcher[Users, Uplifts] = Batcher(self._uplift)
         """Kept apart, so that the database's delays hold up nobody who sent their features."""
@@ -72,11 +73,11 @@ class Worker:
 
     def drift(self, version: str | None = None) -> dict[str, Any]:
         """For the current model, since it became current; or for a version that a campaign uses."""
-        serving, since = self.serving, self._promotion[1]
+        serving = self.serving
         if version not in (None, serving.scorer.manifest.version):
-            serving, since = self.model(version), 0.0
+            serving = self.model(version)
         serving.monitor.flush()
-        return serving.monitor.report(since)
+        return serving.monitor.report()
 
     async def keep_up(self) -> None:
         await asyncio.gather(
@@ -96,10 +97,17 @@ class Worker:
 
     def _follow_promotion(self) -> None:
         """The new model is loaded before the old is dropped, and the old stays if that fails."""
-        if (promotion := self.store.promotion()) != self._promotion:
-            serving = self.model(promotion[0])
-            serving.monitor.start_afresh()
-            self.serving, self._promotion = serving, promotion
+        promotion = version, since = self.store.promotion()
+        # A record that is being copied over is empty for a moment.
+        if promotion == self._promotion or version is None:
+            return
+        old = self.serving
+        new = self.model(version)
+        new.monitor.start_afresh(since)
+        self.serving = new
+        self._promotion = promotion
+        if old is not new:
+            old.monitor.start_afresh(None)
 
     def _flush(self) -> None:
         failure = None
