@@ -1,11 +1,14 @@
 """A plan's promises are what a campaign with those terms then does."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 from idum import IdumError
+from idum.store import Store
 from idum_service.campaigns.planning import plan
-from idum_training import simulate
+from idum_training import simulate, train
+from tests.support.logs import QUICK
 
 AUDIENCE = 12_000
 LATER = simulate("shop", AUDIENCE, draw=7)
@@ -58,3 +61,29 @@ def test_the_best_budget_is_the_least_that_makes_every_paying_offer(light_desk, 
 def test_a_plan_refuses_the_shares_that_a_campaign_would(light_desk):
     with pytest.raises(IdumError, match="more than 1"):
         plan(light_desk.store.open(None), ON_ISSUE, AUDIENCE, holdout=0.7, explore=0.7)
+
+
+@pytest.mark.parametrize("tried_on", ["late", "gold"])
+def test_an_arm_that_few_rows_could_get_is_planned_for_all_who_may_get_it(tmp_path, tried_on):
+    rng, rows = np.random.default_rng(0), 4_000
+    tier = rng.choice(["gold", "silver", "bronze"], rows)
+    could = tier == "gold" if tried_on == "gold" else np.arange(rows) > 0.7 * rows
+    treated = rng.random(rows) < 0.5
+    log = pl.DataFrame(
+        {
+            "a": rng.normal(size=rows),
+            "tier": tier,
+            "t": np.where(treated, np.where(could, "new", "old"), "none"),
+            "y": rng.random(rows) < 0.2 + 0.3 * treated,
+            "p": 0.5,
+            "idum_chance_new": 0.5 * could,
+            "idum_chance_old": 0.5 * ~could,
+        }
+    )
+    roles = {"treatment": "t", "control": "none", "outcome": "y", "propensity": "p"}
+    model = train(log, **roles, model="tarnet", settings=QUICK, store=tmp_path)
+    terms = {"offers": {"new": 5}, "budget": 10**6}
+    offered = model.assign(log, **terms).issued()["new"]
+    promised = plan(Store(tmp_path).open(None), audience=rows, holdout=0, explore=0, **terms)
+    assert offered == pytest.approx(rows if tried_on == "late" else could.sum(), rel=0.05)
+    assert promised["at_budget"]["offers"] == pytest.approx(offered, rel=0.05)

@@ -20,7 +20,7 @@ from idum.metrics.assessment import CROSS_FITTED_WIDENING
 from idum.metrics.intervals import NORMAL_95, Interval
 from idum.tables import find_column
 
-RANKING_ODDS, UNSHOWN_RANKING_ODDS = 1.0, 0.1
+RANKING_ODDS, UNSHOWN_RANKING_ODDS = 1.0, 0.5
 """The prior odds that an arm's ranking is more than noise: with the verdict `target`, and not."""
 SLOPE_SPREAD = 0.5
 """How far from 1 the slope of a real ranking is expected to lie."""

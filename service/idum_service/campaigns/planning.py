@@ -19,10 +19,10 @@ from idum.allocation.rule import Amount, Prices
 from idum.allocation.totals import Recipients, gain_name, held_out_total, profit_of
 from idum.allocation.worth import Worth, arm_columns, face_costs
 from idum.arrays import Floats, Integers
-from idum.bundle import HELD_OUT, Bundle, Manifest
+from idum.bundle import Bundle, Manifest
 from idum.errors import IdumError, explained
-from idum.held_out import HeldOut
 from idum.metrics.intervals import NORMAL_95, Interval
+from idum_service.campaigns.audience import stand_ins
 from idum_service.campaigns.terms import Terms
 
 STEPS = 20
@@ -76,7 +76,7 @@ class Forecast:
     @classmethod
     def of(cls, bundle: Bundle, terms: Terms) -> Self:
         manifest, offers = bundle.manifest, terms.offers
-        scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores
+        scores = stand_ins(bundle)
         return cls(
             terms,
             calibrations(manifest, offers),
