@@ -78,6 +78,8 @@ def assign(
     json: o.Json = False,
 ) -> None:
     """Give each user at most one offer, under a budget, to the top k, or both."""
+    from idum.allocation import Rule
+    from idum.allocation.permission import cautions
     from idum.model import Model
     from idum.settings import settings
     from idum.tables import check_destination, write_table
@@ -107,11 +109,16 @@ def assign(
         f"Offers to {sum(issued.values()):,} of {rows:,} users{each}. "
         f"Written to {out}.{blank_rows(table)}"
     )
-    return _print_totals(allocation, bundle.manifest, list(issued))
+    if issued:
+        _print_totals(allocation, bundle.manifest)
+    else:
+        say('Nothing was spent. The column "reason" says why, for each user.')
+    for caution in cautions(bundle.manifest, Rule.of(**rule).offers_for(bundle.manifest.arms)):
+        say(caution)
+    return None
 
 
-def _print_totals(allocation: "Allocation", manifest: "Manifest", issued: list[str]) -> None:
-    from idum.allocation.permission import any_shown, nothing_shown, wrong_way
+def _print_totals(allocation: "Allocation", manifest: "Manifest") -> None:
     from idum.allocation.totals import gain_name, spelled
 
     worst = allocation.worst_case_spend
@@ -119,12 +126,6 @@ def _print_totals(allocation: "Allocation", manifest: "Manifest", issued: list[s
         f"Spend: {allocation.spend:,f}"
         + ("" if worst is None else f" expected, {worst:,f} at worst")
     )
-    if not issued:
-        return
     say(f"{gain_name(manifest)}, going by held-out rows: {spelled(allocation.incremental, 1)}")
     if allocation.profit:
         say(f"Profit: {spelled(allocation.profit)}")
-    if not any_shown(manifest, issued):
-        say(f"This was forced. {nothing_shown(manifest, issued)}")
-    elif hint := wrong_way(manifest, issued):
-        say(hint)

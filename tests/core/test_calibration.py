@@ -8,6 +8,7 @@ import pytest
 from idum import IdumError
 from idum.allocation import Offer, Rule, allocate, solve
 from idum.allocation.calibration import calibrations
+from idum.allocation.permission import cautions
 from idum.allocation.worth import Worth
 from idum.scorer import Scores
 from tests.support.manifests import assessed, trusted
@@ -97,6 +98,13 @@ def test_the_refusal_of_an_offer_that_lowers_the_outcome_names_the_flag():
     with pytest.raises(IdumError, match='in lowering "bought"') as refusal:
         world.assign()
     assert "--lower-is-better" not in str(refusal.value)
+
+
+def test_an_arm_that_raises_the_outcome_for_a_few_and_lowers_it_for_most_names_the_flag():
+    world = World.of("mixed")
+    assert world.assign().issued()["c10"]
+    (caution,) = cautions(world.manifest, ["c10"])
+    assert "--lower-is-better" in caution
 
 
 def test_an_outcome_to_avoid_is_not_a_conversion_to_charge_for():

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from idum.allocation import NOBODY, Rule, solve
 from idum.allocation.calibration import ArmCalibration, calibrations
 from idum.allocation.money import UNIT, budget_units
-from idum.allocation.permission import any_shown, nothing_shown, wrong_way
+from idum.allocation.permission import any_shown, cautions
 from idum.allocation.rule import Amount, Prices
 from idum.allocation.totals import Recipients, gain_name, held_out_total, profit_of
 from idum.allocation.worth import Worth, arm_columns, face_costs
@@ -197,9 +197,9 @@ def plan(
 
 
 def _notes(manifest: Manifest, terms: Terms, has_best: bool) -> list[str]:
-    notes = [wrong_way(manifest, terms.offers)]
+    notes = cautions(manifest, terms.offers)
     if not any_shown(manifest, terms.offers):
-        notes = [nothing_shown(manifest, terms.offers), "A campaign would only explore."]
+        notes.append("A campaign would only explore.")
     if terms.value is not None and not has_best:
         notes.append("No budget is called best: held-out rows do not show that these offers pay.")
     if any(offer.deferred for offer in terms.offers.values()):
@@ -207,4 +207,4 @@ def _notes(manifest: Manifest, terms: Terms, has_best: bool) -> list[str]:
             "An offer charged on conversion reserves its face value until its outcome is known. "
             "What is reserved and not paid returns to the budget then."
         )
-    return list(filter(None, notes))
+    return notes
