@@ -1,7 +1,9 @@
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import polars as pl
 import psutil
@@ -99,3 +101,14 @@ def test_no_cluster_is_a_quick_and_clear_error(users, store, idum):
     address = f"127.0.0.1:{free_port()}"
     refused = idum("score", users, "--out", "out", "--store", store, "--ray", address)
     assert (refused.code, "No Ray cluster answers" in refused.err) == (2, True)
+
+
+def test_a_model_that_showed_no_effect_is_refused_unless_forced(cluster, users, model, idum):
+    manifest = Path(shutil.copytree(model.path, Path("models", model.version)), "manifest.json")
+    fields = json.loads(manifest.read_text())
+    fields["validation"]["verdict"] = "no_effect"
+    manifest.write_text(json.dumps(fields))
+    common = ["assign", users, "--store", manifest.parent, "--top-k", 5, "--out", "forced"]
+    assert "--force" in idum(*common, "--ray", cluster[0]).err
+    forced = result(started(cluster, *common, "--force"))
+    assert (sum(forced["issued"].values()), forced["expected_uplift"]) == (5, 0)
