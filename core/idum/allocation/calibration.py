@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -152,7 +153,9 @@ class _Validation:
 def _calibrated(key: _Validation) -> dict[str, ArmCalibration]:
     verdict, arms = key.figures["verdict"], key.figures["arms"]
     widening = CROSS_FITTED_WIDENING if key.figures["out_of_fold"] else 1.0
-    strength = {name: _strength(figures) for name, figures in arms.items()}
+    # The arms share one chance of a false finding, or more arms would mean more useless ones paid.
+    bar = NormalDist().inv_cdf(1 - 0.025 / len(arms)) / NORMAL_95
+    strength = {name: _strength(figures, bar) for name, figures in arms.items()}
     shown = {name for name in arms if strength[name] > 1}
     if verdict == "no_effect":
         shown = set()
@@ -165,7 +168,7 @@ def _calibrated(key: _Validation) -> dict[str, ArmCalibration]:
     }
 
 
-def _strength(figures: Mapping[str, Any]) -> float:
+def _strength(figures: Mapping[str, Any], bar: float) -> float:
     """Above 1 where an arm's effect is shown. The best of ten depths has a higher bar to clear."""
 
     def over_reach(interval: Interval | None) -> float:
@@ -174,7 +177,7 @@ def _strength(figures: Mapping[str, Any]) -> float:
         return interval["estimate"] / max(interval["estimate"] - interval["low"], 1e-300)
 
     best_depth = max(map(over_reach, figures["curve"])) / CROSS_FITTED_WIDENING
-    return max(over_reach(figures["average_effect"]), best_depth)
+    return max(over_reach(figures["average_effect"]) / bar, best_depth)
 
 
 def _shrunk_slope(measured: float, error: float, odds: float) -> tuple[float, float]:
