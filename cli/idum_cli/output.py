@@ -63,7 +63,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def blank_rows(table: "Table") -> str:
-    return f" {table.blank_rows:,} blank rows were passed over." if table.blank_rows else ""
+    """What was passed over or assumed in reading the table."""
+    blanks = f" {table.blank_rows:,} blank rows were passed over." if table.blank_rows else ""
+    if table.as_of is None:
+        return blanks
+    return f"{blanks} Dates were aged as of {table.as_of[:10]}; a column as_of can say otherwise."
 
 
 @contextmanager

@@ -12,11 +12,13 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from idum import dates, values
+from idum.ageing import AS_OF, Ageing
 from idum.arrays import Floats
 from idum.bands import Band, capped_number, read_band
 from idum.errors import IdumError, quoted, refuse_all
 
 MOST_CATEGORIES = 64
+FEW_CELLS = 100
 MOST_STEPS = 12
 """With so few plain numbers beside its bands, a column is categories, as `1, 2, 3, 4, 5+` is."""
 ADVICE = "Correct the values (dates are written 2024-12-31), or use --categorical or --ignore."
@@ -41,6 +43,8 @@ class Feature(BaseModel):
     """It had gaps in training, so a caller may leave it out."""
     date: bool = False
     """A number that training saw as dates, and counts in days since 1970."""
+    ageing: Ageing | None = None
+    """For a date that the model reads as an age."""
     bands: bool = False
     """It has values such as `5+`. Among categories, 7 is then `5+`; among numbers, `5+` is 5."""
     example: float | str | None = None
@@ -51,16 +55,24 @@ class Feature(BaseModel):
         """How one value is read, if this is a number."""
         return values.days if self.date else capped_number if self.bands else values.number
 
-    def numbers(self, column: pl.Series, first_row: int = 1) -> Floats:
-        return values.numbers(column, first_row, self.reader)
+    def numbers(self, column: pl.Series) -> Floats:
+        return values.numbers(column, reader=self.reader)
 
 
 def describe_all(frame: pl.DataFrame, categorical: Collection[str] = ()) -> list[Feature]:
-    """A feature for each column, in order. One error names every column that is refused."""
+    """A feature for each column, in order. One error names every column that is refused.
+
+    The dates in `as_of` are no feature: they say when each row's other dates were taken.
+    """
+    as_of = None
+    for name in values.names_like(AS_OF, frame.columns)[:1]:
+        if any(map(values.is_date, frame[name].drop_nulls().head(FEW_CELLS))):
+            as_of = values.numbers(frame[name], reader=values.moment)
+            frame = frame.drop(name)
 
     def attempt(column: pl.Series) -> Feature | str:
         try:
-            return _describe(column, column.name in categorical)
+            return _describe(column, column.name in categorical, as_of)
         except IdumError as error:
             return str(error)
 
@@ -82,7 +94,7 @@ def holds_categories(column: pl.Series) -> bool:
     return column.dtype in (pl.Categorical, pl.Enum) or _Cells.of(column).are_categories
 
 
-def _describe(column: pl.Series, categorical: bool) -> Feature:
+def _describe(column: pl.Series, categorical: bool, as_of: Floats | None = None) -> Feature:
     values.check_name(column.name)
     typed = column.dtype in (pl.Categorical, pl.Enum)
     cells = _Cells.of(column.cast(pl.String) if typed else column)
@@ -99,11 +111,13 @@ def _describe(column: pl.Series, categorical: bool) -> Feature:
         )
     numbers = values.numbers(column, reader=cells.read)
     known = numbers[~np.isnan(numbers)]
+    date = len(known) > 0 and values.is_date(column[int(np.isnan(numbers).argmin())])
     return Feature(
         name=column.name,
         kind="number",
         optional=len(known) < len(numbers),
-        date=len(known) > 0 and values.is_date(column[int(np.isnan(numbers).argmin())]),
+        date=date,
+        ageing=Ageing.of(numbers, as_of) if date else None,
         bands=cells.are_banded,
         example=float(f"{np.quantile(known, 0.5, method='lower'):.7g}") if len(known) else None,
     )

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from idum.arrays import Flags, Floats, Matrix
-from idum.bundle import INPUT, OUTPUTS, Bundle
+from idum.bundle import INPUT, OUTPUTS, Bundle, Manifest
+from idum.drift.reference import MOVES
 from idum.encoder import Encoder
 from idum.runtime import cpu_session, gpu_session
 from idum.settings import Device
@@ -50,11 +51,16 @@ class Scores:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+def encoder_for(manifest: Manifest) -> Encoder:
+    relied_on = [channel.name for channel in manifest.drift if channel.dependence >= MOVES]
+    return Encoder(manifest.features, relied_on)
+
+
 class Scorer:
     def __init__(self, bundle: Bundle, device: Device = "cpu", threads: int = 0) -> None:
         """`threads` of 0 is one for each core. They share out a large batch's chunks."""
         self.bundle, self.manifest = bundle, bundle.manifest
-        self.encoder = Encoder(bundle.manifest.features)
+        self.encoder = encoder_for(bundle.manifest)
         self._cpu, self._gpu = cpu_session(bundle.graph), gpu_session(bundle.graph, device)
         self._threads = threads or pl.thread_pool_size()
 

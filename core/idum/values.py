@@ -117,6 +117,14 @@ def days(value: object) -> float:
     return result
 
 
+def moment(value: object) -> float:
+    """`days`, where only a date or a gap will do."""
+    result = number(value)
+    if not (math.isnan(result) or is_date(value)):
+        raise IdumError(f"{quoted(value)} is not a date")
+    return result
+
+
 def label(value: object) -> str | None:
     """A category, arm or environment as text; None if missing. The number 7.0 is "7"."""
     if isinstance(value, str):
@@ -142,7 +150,8 @@ def numbers(
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         column = column.cast(pl.String)
     result = column.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    plain = np.abs(result) <= (dates.SERIAL_DAYS[0] - 1 if reader is days else LARGEST)
+    largest: dict[object, float] = {days: dates.SERIAL_DAYS[0] - 1, moment: -1}
+    plain = np.abs(result) <= largest.get(reader, LARGEST)
     odd = np.flatnonzero(~plain & column.is_not_null().to_numpy())
     read: dict[object, float] = {}
     for row, value in zip(odd.tolist(), column.gather(odd), strict=True):

@@ -14,7 +14,7 @@ import numpy as np
 
 from idum.arrays import Floats
 from idum.drift.counting import Counts
-from idum.drift.reference import Channel
+from idum.drift.reference import DEPENDS, MOVES, Channel
 
 Status = Literal["insufficient_data", "stable", "benign", "drifted"]
 FEWEST_ROWS = 100
@@ -22,8 +22,6 @@ FALSE_ALARMS = 0.002
 """For one window, over all its channels."""
 LARGE_PSI = 0.04
 """That of a shift of 0.2 standard deviations."""
-DEPENDS, MOVES = 0.2, 0.1
-"""A feature matters if shuffling it, or this shift of it, moves predictions so many spreads."""
 SMOOTHING_ROWS = 2
 
 
@@ -59,9 +57,9 @@ def judge(
             "drifted": now.drifted or lasting,
         }
         if channel.kind == "feature":
-            figures["matters"] = (
-                channel.dependence >= DEPENDS or channel.dependence * math.sqrt(now.psi) >= MOVES
-            )
+            # The PSI of values that training never saw has no bound, but their effect has.
+            moves = channel.dependence * math.sqrt(min(now.psi, 1))
+            figures["matters"] = channel.dependence >= DEPENDS or moves >= MOVES
         found[channel.kind][channel.name] = figures
 
     rows, ood = int(windows[0][0].sum()), windows[0][-1]

@@ -1,13 +1,16 @@
 """The service's drift verdict for a file of users, and its page."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from idum import dates
 from idum.bundle import Manifest
 from idum.drift.counting import Binner, Counts, outputs_of
 from idum.drift.judging import judge
 from idum.drift.reference import Channel
+from idum.features import Feature
 from idum.pages import render
 from idum.scorer import Scorer
 from idum.tables import Table
@@ -25,6 +28,7 @@ HEADLINES = {
 
 def count_table(scorer: Scorer, table: Table) -> Counts:
     binner, counts, stride = Binner(scorer.manifest.drift), [], 0
+    scorer.encoder.settle_moment(table)
     for first_row, batch in table.batches():
         matrix = scorer.encoder.frame(batch, first_row)
         stride = stride or (SCORED_ONE_IN if len(batch) > 0.9 * BATCH_ROWS else 1)
@@ -43,7 +47,7 @@ def page(manifest: Manifest, counts: Counts) -> str:
         feature.name: [
             (label, then / sum(channel.counts), now / result["rows"])
             for label, then, now in zip(
-                _labels(channel, feature.categories), channel.counts, counts[start:], strict=False
+                _labels(channel, feature), channel.counts, counts[start:], strict=False
             )
             if then or now
         ]
@@ -55,8 +59,14 @@ def page(manifest: Manifest, counts: Counts) -> str:
     )
 
 
-def _labels(channel: Channel, categories: tuple[str, ...]) -> list[str]:
-    if categories:
-        return [*categories, "(other)", "(missing)"]
-    highest = [f"over {edge:,.6g}" for edge in channel.edges[-1:]] or ["any value"]
-    return [*(f"up to {edge:,.6g}" for edge in channel.edges), *highest, "(missing)"]
+def _labels(channel: Channel, feature: Feature) -> list[str]:
+    if feature.categories:
+        return [*feature.categories, "(other)", "(missing)"]
+
+    def shown(edge: float) -> str:
+        if feature.ageing:
+            return f"{edge:,.6g} days ago"
+        return dates.written(math.floor(edge)) if feature.date else f"{edge:,.6g}"
+
+    highest = [f"over {shown(edge)}" for edge in channel.edges[-1:]] or ["any value"]
+    return [*(f"up to {shown(edge)}" for edge in channel.edges), *highest, "(missing)"]

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["feature", "uplift", "representation", "ood"]
 QUANTILES = np.arange(1, 10) / 10
+DEPENDS, MOVES = 0.2, 0.1
+"""A feature matters if shuffling it, or this shift of it, moves predictions so many spreads."""
 
 
 class Channel(BaseModel):

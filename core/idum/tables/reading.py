@@ -4,7 +4,7 @@ import csv
 import os
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import fastexcel
 import polars as pl
 
+from idum.ageing import AS_OF
 from idum.errors import IdumError, listed, near_spelling, quoted
 from idum.tables import dates, delimited, parquet
 from idum.tables.decimals import unpadded
@@ -39,6 +40,8 @@ class Table:
     def __init__(self, source: Source, encoding: str | None = None, id: str | None = None) -> None:
         self.blank_rows = 0
         """Rows with no value at all that were passed over, in a CSV file or a workbook."""
+        self.as_of: str | None = None
+        """When the rows were taken, if no column says. Every batch then has it as a column."""
         self._frame: pl.LazyFrame | pl.DataFrame
         self._typed_by_hand, self._first_row = False, 1
         if isinstance(source, str | os.PathLike):
@@ -81,6 +84,13 @@ class Table:
         part._frame, part._first_row = self._frame.slice(offset, rows), self._first_row + offset
         return part
 
+    def only(self, columns: Sequence[str]) -> "Table":
+        """Every row of these columns, blank or not."""
+        narrow = copy(self)
+        narrow._frame = self._frame.select(pl.selectors.by_name(columns))
+        narrow._typed_by_hand = False
+        return narrow
+
     def in_memory(self) -> "Table":
         """For a caller who will read it several times."""
         loaded = copy(self)
@@ -105,6 +115,8 @@ class Table:
                 if self._typed_by_hand:
                     batch = self._without_blank_rows(batch)
                 if len(batch):
+                    if self.as_of:
+                        batch = batch.with_columns(pl.lit(self.as_of).alias(AS_OF))
                     yield first_row, batch
                     first_row, last = first_row + len(batch), batch
             if self._typed_by_hand and last is not None and _ends_in_totals(last):
