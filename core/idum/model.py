@@ -82,6 +82,7 @@ class Model:
     ) -> Iterator[tuple[pl.Series | None, Scores]]:
         table = Table.of(users, id)
         column = None if id is None else table.column(id)
+        self.scorer.encoder.settle_moment(table)
         for first_row, batch in table.batches():
             ids = None if column is None else user_ids(batch[column], first_row).rename(id or "")
             yield ids, self.scorer(self.scorer.encoder.frame(batch, first_row))
