@@ -1,0 +1,150 @@
+"""A date that only ages does no harm, though the effect depends on it."""
+
+import json
+import time
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from idum import IdumError
+from idum.drift import offline
+from idum.drift.feed import FeedCheck
+from idum.encoder import Encoder
+from idum.features import Feature, describe, describe_all
+from idum.tables import Table, as_json
+from idum_service.campaigns.pausing import Recent
+from idum_training import evaluate, train
+
+END = date(2021, 6, 30)
+LATER = END + timedelta(91)
+
+
+def today():
+    return date(1970, 1, 1) + timedelta(time.time() // 86_400)
+
+
+def visitors(rows, day, seed=1):
+    """The offer works on those who have stayed away for over 120 days."""
+    rng = np.random.default_rng(seed)
+    away, a, t = rng.integers(300, size=rows), rng.normal(size=rows), rng.integers(2, size=rows)
+    return pl.DataFrame(
+        {
+            "last_visit": np.datetime64(day) - away,
+            "born": np.datetime64("2003-01-01") - rng.integers(60 * 365, size=rows),
+            "a": a,
+            "t": t,
+            "y": (rng.random(rows) < 0.2 + 0.05 * (a > 0) + 0.4 * t * (away > 120)).astype(int),
+        }
+    )
+
+
+def away(users, day):
+    return (day - users["last_visit"]).dt.total_days().to_numpy()
+
+
+@pytest.fixture(scope="module")
+def dated(tmp_path_factory):
+    store = tmp_path_factory.mktemp("dated")
+    log = visitors(4_000, END, seed=0)
+    return train(log, treatment="t", outcome="y", model="tarnet", store=store, device="cpu")
+
+
+def packed(encoder, users):
+    return [encoder.packed(text.encode()) for text in as_json(users)]
+
+
+def test_a_last_visit_ages_and_a_birth_date_does_not(dated):
+    assert [f.name for f in dated.manifest.features if f.ageing] == ["last_visit"]
+
+
+@pytest.mark.parametrize("day", [LATER, END - timedelta(200), today()])
+def test_the_same_users_at_another_time_get_the_same_scores(dated, day):
+    then, now = visitors(2_000, END), visitors(2_000, day)
+    scores = dated.score(now)
+    assert scores.equals(dated.score(then))
+    assert scores["uplift_1"].filter(away(now, day) > 150).mean() > 0.3
+    assert scores["uplift_1"].filter(away(now, day) < 90).mean() < 0.1
+    counts = offline.count_table(dated.scorer, Table(now))
+    assert offline.verdict(dated.manifest, counts)["status"] == "stable"
+    encoder = dated.scorer.encoder
+    np.testing.assert_array_equal(encoder.matrix(packed(encoder, now)), encoder.frame(then))
+
+
+def test_an_old_log_is_judged_as_well_as_one_of_the_logs_own_time(dated):
+    own, older = (evaluate(visitors(2_000, day), dated) for day in (END, END - timedelta(400)))
+    assert own == older
+
+
+def test_a_large_file_sorted_by_date_has_one_moment(dated):
+    users = visitors(60_000, LATER).sort("last_visit")
+    assert dated.score(users).equals(dated.score(users.with_columns(as_of=LATER)))
+
+
+@pytest.mark.parametrize("fewest_days", [45, 91, 150])
+def test_a_segment_is_aged_rightly_or_refused(dated, fewest_days):
+    def lapsed(day):
+        users = visitors(3_000, day)
+        return users.filter(away(users, day) >= fewest_days)
+
+    right = dated.score(lapsed(LATER).with_columns(as_of=LATER))
+    assert dated.score(lapsed(END)).equals(right)
+    assert dated.score(lapsed(today())).equals(right)
+    with pytest.raises(IdumError, match=r'"last_visit" as an age.*"as_of"'):
+        dated.score(lapsed(LATER))
+    Encoder(dated.manifest.features).frame(lapsed(LATER))  # Where nothing depends on it.
+
+
+@pytest.mark.parametrize(
+    ("log_end", "day"), [(END, END), (END, today()), (today() - timedelta(91), today())]
+)
+def test_a_single_user_has_their_true_age(log_end, day):
+    encoder = Encoder([describe(visitors(1_000, log_end)["last_visit"])])
+    for days in (0, 30, 250):
+        assert encoder.record({"last_visit": str(day - timedelta(days))}) == [days]
+    assert encoder.record({"last_visit": "2022-01-01", "As Of": "2022-01-31"}) == [30]
+    assert encoder.record({"last_visit": "2022-01-02", "as_of": "2022-01-01"}) == [0]
+    with pytest.raises(IdumError, match='"20220131" is not a date'):
+        encoder.frame(pl.DataFrame({"last_visit": ["2022-01-01"], "as_of": [20220131]}))
+
+
+def test_single_users_who_cannot_be_aged_pause_a_campaign_by_name(dated):
+    def alarms(users):
+        check, recent, encoder = FeedCheck(dated.scorer), Recent(), dated.scorer.encoder
+        rows = [encoder.matrix([user]) for user in packed(encoder, users)]
+        return [recent.add(check.signs(row, dated.scorer(row).ood), 1) for row in rows]
+
+    assert alarms(visitors(100, LATER))[-1] == ["last_visit"]
+    assert not any(alarms(visitors(100, LATER).with_columns(as_of=LATER)))
+    assert not any(alarms(visitors(100, today())))
+
+
+def test_what_a_campaign_keeps_of_several_weeks_gives_the_true_ages(dated):
+    encoder, kept, ages = dated.scorer.encoder, [], []
+    for week in range(3):
+        day = LATER + timedelta(30 * week)
+        users = visitors(1_000, day, week)
+        rows = encoder.matrix(packed(encoder, users))
+        sent = [
+            encoder.named(json.loads(t), row) for t, row in zip(as_json(users), rows, strict=True)
+        ]
+        assert as_json(encoder.columns(users)).to_list() == as_json(pl.DataFrame(sent)).to_list()
+        kept += sent
+        ages += away(users, day).tolist()
+    features = describe_all(pl.DataFrame(kept))
+    assert [feature.name for feature in features] == ["last_visit", "born", "a"]
+    assert Encoder(features).frame(pl.DataFrame(kept))[:, 0].tolist() == ages
+
+
+def test_a_stored_model_still_counts_days_since_1970():
+    stored = Feature.model_validate({"name": "last_visit", "kind": "number", "date": True})
+    assert Encoder([stored]).record({"last_visit": "1970-01-31", "as_of": "2020-01-01"}) == [30]
+
+
+def test_a_placeholder_date_does_not_pass_for_the_latest():
+    users = visitors(1_000, END)["last_visit"]
+    users.scatter(list(range(30)), date(9999, 12, 31))
+    encoder = Encoder([describe(users)])
+    assert encoder.record({"last_visit": str(END)}) == [0]
+    assert encoder.frame(users.to_frame())[30:].min() == 0
