@@ -1,5 +1,6 @@
 """A folder of bundles, and which of them is current."""
 
+import math
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,13 +11,16 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from idum.bundle import MANIFEST, Bundle, Manifest, read_bundle, read_manifest
+from idum.dates import SERIAL_DAYS
 from idum.errors import Conflict, IdumError, listed, quoted
 from idum.features import Feature
 from idum.tables import find_column
-from idum.values import TRUTH, folded
+from idum.values import TRUTH, folded, number
 
 PROMOTED = "promoted.txt"
 """The promoted versions, one on a line; the last is current."""
+FIRST_LIKELY_DAY = 1_000
+"""A smaller number is a count of days since some event, and not since 1970."""
 
 
 class Store:
@@ -144,6 +148,8 @@ def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
         if f.kind == "number" and not _sent_as_numbers(sent.get(f.name, f))
     ]:
         problems.append(f"it needs numbers for {listed(numeric)}, where callers send categories")
+    if changed := [f.name for f in new.features if f.name in sent and _misread(sent[f.name], f)]:
+        problems.append(f"it would misread what callers send for {listed(changed)}")
     if new.outcome_kind != old.outcome_kind:
         problems.append(
             f"its outcome {quoted(new.outcome)} is of another kind than {quoted(old.outcome)}"
@@ -158,6 +164,26 @@ def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
 def _sent_as_numbers(feature: Feature) -> bool:
     """Y and N are numbers too, though a model may hold them as categories."""
     return all(folded(category) in TRUTH for category in feature.categories)
+
+
+def _misread(old: Feature, new: Feature) -> bool:
+    """Values that suit `old` would pass for others, with no error: 40 as a date, or as "other"."""
+    if old.kind == "category":
+        return False
+    if new.kind == "category":
+        return not new.bands and not any(map(_is_number, new.categories))
+    if old.date == new.date:
+        return False
+    # An export may hold dates as days since 1970, so a plain number can stand for a date.
+    days = (new if old.date else old).example
+    return not (isinstance(days, float) and FIRST_LIKELY_DAY <= abs(days) < SERIAL_DAYS[0])
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return not math.isnan(number(text))
+    except IdumError:
+        return False
 
 
 def _write_durably(path: Path, content: bytes) -> None:

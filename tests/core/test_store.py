@@ -1,11 +1,15 @@
 import json
 import shutil
+from contextlib import nullcontext
 
+import polars as pl
 import pytest
 
 import idum
 from idum import IdumError
-from idum.store import Store
+from idum.errors import Conflict
+from idum.features import describe
+from idum.store import Store, check_compatible
 from tests.support.logs import shop_users
 
 
@@ -61,3 +65,25 @@ def test_a_full_disk_leaves_the_store_as_it_was(tmp_path, model, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         publish(store, model, "b")
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fits"),
+    [
+        (["40", "50"], ["2024-01-01", "2024-02-01"], False),
+        (["2024-01-01", "2024-02-01"], ["40", "50"], False),
+        (["45110", "45111"], ["2024-01-01", "2024-02-01"], False),
+        (["1", "2"], ["low", "high"], False),
+        (["low", "high"], ["1", "2"], False),
+        (["2024-01-01", "2024-02-01"], ["19723", "19754"], True),
+        (["1", "7"], ["1", "2", "3+"], True),
+        (pl.Series(["Y", "N"], dtype=pl.Categorical), ["Y", "N"], True),
+    ],
+)
+def test_a_model_stands_in_only_if_it_reads_what_callers_send(model, old, new, fits):
+    manifests = [
+        model.manifest.model_copy(update={"features": (describe(pl.Series(name, cells)),)})
+        for name, cells in (("last_seen", old), ("Last Seen", new))
+    ]
+    with nullcontext() if fits else pytest.raises(Conflict, match='for "Last Seen"'):
+        check_compatible(*manifests, arms=[])
