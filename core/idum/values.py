@@ -28,6 +28,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d+)?")
 _OWED = re.compile(r"(?:[$€£¥₹] ?)?\( ?([\d.,' $€£¥₹]+?) ?\)(?: ?[$€£¥₹])?|([\d,' $€£¥₹]*\.\d+)-")
 """A negative amount as accountants write it: (30.00), or 30.00-."""
 _WORD_BREAK = re.compile(r"(?<=[^\W_])[ _.-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _.-]+(?=\d)")
+_LABEL_END = re.compile(r"(?<=[^\W\d_])\.$")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -53,8 +54,8 @@ def names_like(name: str, names: Sequence[str]) -> list[str]:
 
 
 def loosely(label: str) -> str:
-    """`folded`, for a label that may be a whole number written with a decimal point."""
-    return folded(label).removesuffix(".0")
+    """`folded`, for a label: without the ".0" of a whole number, a full stop or padding."""
+    return _LABEL_END.sub("", folded(label.rstrip("\0"))).removesuffix(".0")
 
 
 def number(value: object) -> float:

@@ -33,6 +33,12 @@ def test_other_letters_stay_categories(cells):
     assert set(describe(column(cells)).categories) == set(cells.split("|"))
 
 
+def test_a_full_stop_or_padding_makes_no_new_category():
+    feature = describe(column("web|web|web.|app|app\0\0|1.|1"))
+    assert (feature.categories[0], len(feature.categories)) == ("web", 4)
+    assert encoded(feature, "Web.", "web\0") == [0, 0]
+
+
 def test_a_model_that_holds_y_and_n_as_categories_reads_them_so():
     stored = Feature(name="x", kind="category", categories=("Y", "N"))
     assert encoded(stored, "Y", "n", "maybe") == [0, 1, 2]
