@@ -21,7 +21,7 @@ from idum.cluster.connection import connected
 from idum.cluster.spread import Spread
 from idum.errors import IdumError, quoted
 from idum.model import Model, beside, tie_breakers
-from idum.scorer import Scores
+from idum.scorer import Scores, encoder_for
 from idum.settings import Device
 from idum.tables import Table, check_destination, write_table
 from idum.tables.parquet import is_parquet, parquet_files
@@ -37,11 +37,13 @@ class _Part:
     users: int
     first: int
     """How many users come before it, in all files."""
+    as_of: str | None
 
     def scored(
         self, bundle: Bundle, device: Device, id: str | None
     ) -> tuple[pl.Series | None, Scores]:
         table = Table(self.path, id=id).part(self.offset, self.users)
+        table.as_of = self.as_of
         try:
             return Model(bundle, device, threads=1).scored(table, id)
         except IdumError as error:
@@ -64,7 +66,7 @@ def score(
     device: Device = "cpu",
 ) -> dict[str, int]:
     """Returns how many `rows` were written, and how many are `ood`."""
-    parts = _parts(Path(users))
+    parts = _parts(Path(users), bundle)
     with _destination(Path(out), Path(users)) as folder, connected(address):
 
         def work(part: _Part) -> int:
@@ -93,7 +95,7 @@ def assign(
     """The totals, with no rows; and how many users got each offer, or None."""
     manifest, rule = bundle.manifest, Rule.of(offers, budget, top_k, value, force)
     permitted_offers(manifest, rule)  # Any refusal comes before the scoring.
-    parts = _parts(Path(users))
+    parts = _parts(Path(users), bundle)
     with _destination(Path(out), Path(users)) as folder, connected(address):
 
         def read(part: _Part) -> tuple[_Part, pl.Series | None, Scored]:
@@ -120,15 +122,17 @@ def assign(
     return Allocation.of(manifest, rule, verdict, totals), sum(issued, Counter())
 
 
-def _parts(users: Path) -> list[_Part]:
+def _parts(users: Path, bundle: Bundle) -> list[_Part]:
     if not (users.is_dir() or is_parquet(users)):
         raise IdumError(f"{quoted(users)} should be a folder of Parquet files, or one such file.")
-    Table(users)  # Its files must agree on their columns, as on one machine.
+    whole = Table(users)  # Its files must agree on their columns, as on one machine.
+    encoder_for(bundle.manifest).settle_moment(whole)
     parts, first = [], 0
     for path in parquet_files(users.absolute()) if users.is_dir() else [users.absolute()]:
         rows = Table(path).count()
         for offset in range(0, rows, PART_USERS):
-            parts.append(_Part(path, offset, min(PART_USERS, rows - offset), first + offset))
+            size = min(PART_USERS, rows - offset)
+            parts.append(_Part(path, offset, size, first + offset, whole.as_of))
         first += rows
     if not parts:
         raise IdumError(f"{quoted(users.name)} has no rows.")
