@@ -32,6 +32,7 @@ ZONE_HOURS = (
     | {"edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 )
 """Not BST, CST or IST, each of which names several zones."""
+_FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 SERIAL_DAYS = (30_000, 60_000)
 """The years 1982 to 2064, as spreadsheets count days. As days since 1970 they begin in 2052."""
 
@@ -61,7 +62,8 @@ def days(plain: str) -> float | None:
 
 def written(days: float) -> str:
     """The opposite of `days`, to the second. Midnight is left out."""
-    moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400))
+    seconds = round(min(max(days, _FIRST_DAY), _LAST_DAY) * 86_400)
+    moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)
     return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 

@@ -32,7 +32,8 @@ class Encoded:
         """The features behind each row, as JSON under the model's names."""
         if self.users.table is not None:
             return as_json(encoder.columns(self.users.table)[list(self.places)]).to_list()
-        return [msgspec.json.encode(encoder.named(read_record(o))).decode() for o in self.objects]
+        named = map(encoder.named, map(read_record, self.objects), self.matrix)
+        return [msgspec.json.encode(record).decode() for record in named]
 
 
 def encode_each(

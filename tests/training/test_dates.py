@@ -1,7 +1,7 @@
 """A date that only ages does no harm, though the effect depends on it."""
 
-import json
 import time
+from contextlib import closing
 from datetime import date, timedelta
 
 import numpy as np
@@ -13,9 +13,14 @@ from idum.drift import offline
 from idum.drift.feed import FeedCheck
 from idum.encoder import Encoder
 from idum.features import Feature, describe, describe_all
+from idum.settings import settings
+from idum.store import Store
 from idum.tables import Table, as_json
+from idum_service.campaigns.export import Export
 from idum_service.campaigns.pausing import Recent
+from idum_service.users import FeatureStore
 from idum_training import evaluate, train
+from tests.campaigns.conftest import Desk
 
 END = date(2021, 6, 30)
 LATER = END + timedelta(91)
@@ -120,21 +125,20 @@ def test_single_users_who_cannot_be_aged_pause_a_campaign_by_name(dated):
     assert not any(alarms(visitors(100, today())))
 
 
-def test_what_a_campaign_keeps_of_several_weeks_gives_the_true_ages(dated):
-    encoder, kept, ages = dated.scorer.encoder, [], []
-    for week in range(3):
-        day = LATER + timedelta(30 * week)
-        users = visitors(1_000, day, week)
-        rows = encoder.matrix(packed(encoder, users))
-        sent = [
-            encoder.named(json.loads(t), row) for t, row in zip(as_json(users), rows, strict=True)
-        ]
-        assert as_json(encoder.columns(users)).to_list() == as_json(pl.DataFrame(sent)).to_list()
-        kept += sent
-        ages += away(users, day).tolist()
-    features = describe_all(pl.DataFrame(kept))
-    assert [feature.name for feature in features] == ["last_visit", "born", "a"]
-    assert Encoder(features).frame(pl.DataFrame(kept))[:, 0].tolist() == ages
+def test_a_campaigns_export_of_several_months_gives_the_true_ages(dated, tmp_path):
+    with closing(FeatureStore(settings(database_url=f"sqlite:///{tmp_path}/a.db"))) as features:
+        desk, ages = Desk(features, Store(dated.path.parent)), []
+        desk.put(offers={"1": {"cost": 1}}, audience=3_000)
+        for month, send in enumerate((desk.ask, desk.mail, desk.ask)):
+            day = LATER + timedelta(30 * month)
+            users = visitors(1_000, day, month).with_row_index("user_id", 1_000 * month)
+            list(send(users.cast(pl.String)))
+            ages += away(users, day).tolist()
+        log = pl.concat(Export.of(desk.ledger, desk.store, "spring", everything=True).batches())
+    log = log["last_visit", "born", "as_of"]
+    retrained = describe_all(log)
+    assert [f.name for f in retrained] == ["last_visit", "born"]
+    assert Encoder(retrained).frame(log)[:, 0].tolist() == ages
 
 
 def test_a_stored_model_still_counts_days_since_1970():

@@ -1,20 +1,18 @@
 """A campaign's decisions as the next log: `idum train` takes the file as it is."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from types import NoneType
-from typing import Any
 
 import msgspec
 import polars as pl
 import sqlalchemy as sa
 
-from idum import values
 from idum.allocation.money import UNIT
 from idum.bundle import Manifest
 from idum.errors import Conflict
 from idum.export_columns import PREFIX, PROPENSITY, chance_column
+from idum.logged_features import as_logged
 from idum.store import Store
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import Ledger
@@ -104,7 +102,7 @@ class Export:
         closed = pl.col("decided") <= self.until
         return page.select(
             pl.col("user_id").alias(self.id_column),
-            *(_feature(feature.name, feature.kind, records) for feature in manifest.features),
+            *as_logged(manifest.features, records, page["decided"]),
             pl.col("offer").fill_null(manifest.control).alias(manifest.treatment),
             pl.when(closed)
             .then(pl.col("outcome").fill_null(0))
@@ -121,13 +119,3 @@ class Export:
                 f"{PREFIX}decided"
             ),
         )
-
-
-def _feature(name: str, kind: str, records: Sequence[dict[str, Any]]) -> pl.Series:
-    """A file's values are all text. One caller may have sent a number where another sent text."""
-    cells = [record.get(name) for record in records]
-    if kind == "number" and set(map(type, cells)) <= {str, NoneType}:
-        return pl.Series(name, values.numbers(pl.Series(name, cells, pl.String)), nan_to_null=True)
-    if kind == "number":
-        return pl.Series(name, list(map(values.number, cells)), pl.Float64).fill_nan(None)
-    return pl.Series(name, list(map(values.label, cells)), pl.String)

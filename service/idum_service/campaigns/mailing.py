@@ -48,6 +48,7 @@ def assign_table(
     """One row for each user, in order, a chunk at a time. A chunk is durable before it is given."""
     campaign, column = ledger.settled(name), table.column(id)
     scorer = Scorer(store.open(campaign.model), settings().device)
+    scorer.encoder.settle_moment(table)
     chunks = []
     for row, batch in table.batches(CHUNK_USERS):
         progress(f"Checking row {row:,}")
