@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from idum.arrays import Floats
+from idum.arrays import Floats, Integers
 
 AS_OF = "as_of"
 """The column or field that says when a user's features were true. It is never a feature."""
@@ -36,19 +36,24 @@ class Ageing(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     end: float
-    """The log's last moment: its latest `as_of`, or else this column's latest date."""
+    """The log's moment: its latest `as_of`, or else this column's latest date (see `_log_end`)."""
     ages: tuple[float, ...]
     """At each of `QUANTILES`, youngest first."""
 
     @classmethod
-    def of(cls, dates: Floats, as_of: Floats | None = None) -> Self | None:
+    def of(
+        cls, dates: Floats, as_of: Floats | None = None, periods: Integers | None = None
+    ) -> Self | None:
         """None for dates that do not age, or that are too few to tell."""
         known = ~np.isnan(dates)
         if known.sum() < FEWEST_DATES or len(np.unique(dates[known].round())) < FEWEST_DAYS:
             return None
         if np.ptp(np.quantile(dates[known], [0.05, 0.95])) > LIFETIME_DAYS:
             return None
-        end = _latest(dates[known]) if as_of is None else float(np.nanmax(as_of))
+        if as_of is None:
+            end = _log_end(dates[known], None if periods is None else periods[known])
+        else:
+            end = float(np.nanmax(as_of))
         moments = end if as_of is None else np.nan_to_num(as_of[known], nan=end)
         ages = moments - dates[known]
         ages = ages[-ages <= _latest(-ages)]
@@ -63,6 +68,10 @@ class Ageing(BaseModel):
         now = time.time() / 86_400
         return math.floor(now) if all(age.is_integer() for age in self.ages[:5]) else now
 
+    def is_recent(self) -> bool:
+        """The log ended so lately that users are taken for today's, unless they show otherwise."""
+        return self.today() - self.end <= RECENT_LOG_DAYS
+
     def moment_of_many(self, dates: Floats) -> float | None:
         """When these dates were taken. None if the log is old and they do not show it.
 
@@ -75,7 +84,7 @@ class Ageing(BaseModel):
         newest = latest + self.ages[0]
         noise = 1 / math.sqrt(len(dates))
         since_latest = np.sort(latest - dates[dates <= latest])
-        recent = today - self.end <= RECENT_LOG_DAYS or abs(today - newest) <= SLACK_DAYS
+        recent = self.is_recent() or abs(today - newest) <= SLACK_DAYS
 
         def misfit(moment: float) -> float:
             youngest = moment - latest
@@ -123,10 +132,22 @@ class Ageing(BaseModel):
 def moment_of_few(ageing: Sequence[Ageing], lead: Ageing, dates: Floats) -> float:
     """Today; or the log's end, for dates ([users, columns]) of a log that is long past."""
     today = lead.today()
-    if today - lead.end <= RECENT_LOG_DAYS:
+    if lead.is_recent():
         return today
     limits = [each.end - each.ages[0] + SLACK_DAYS for each in ageing]
     return today if (dates > limits).any() else lead.end
+
+
+def _log_end(dates: Floats, periods: Integers | None) -> float:
+    """Where the latest date advances from period to period, its mean: ages are then unbiased."""
+    latest = _latest(dates)
+    if periods is None:
+        return latest
+    groups = [dates[periods == p] for p in np.flatnonzero(np.bincount(periods) >= FEWEST_DATES)]
+    if sum(map(len, groups)) < len(dates) / 2:
+        return latest
+    mean = np.average([_latest(group) for group in groups], weights=list(map(len, groups)))
+    return latest if latest - mean < SLACK_DAYS else float(np.round(mean))
 
 
 def _latest(dates: Floats) -> float:

@@ -27,7 +27,11 @@ class Ages:
         lead = self._ageing[self._lead]
         known = dates[~np.isnan(dates[:, self._lead]), self._lead].astype(np.float64)
         if len(known) < FEWEST_DATES:
-            return moment_of_few(self._ageing, lead, dates.astype(np.float64))
+            today_or_end = moment_of_few(self._ageing, lead, dates.astype(np.float64))
+            # A date that decides nothing should not make anyone look out of distribution.
+            if len(known) and not self._relied_on and not lead.is_recent():
+                return min(today_or_end, float(known.max()) + lead.ages[-1])
+            return today_or_end
         moment = lead.moment_of_many(known)
         if moment is None and self._relied_on:
             raise IdumError(

@@ -44,7 +44,9 @@ class Encoder:
         self._read = tuple(feature.name for feature in features)
         self._coders = {j: _coder(f) for j, f in enumerate(features) if f.kind == "category"}
         self._readers = {j: f.reader for j, f in enumerate(features) if f.date or f.bands}
-        self._readers |= self._coders | ({len(self.names): values.moment} if self._ages else {})
+        self._readers |= self._coders
+        if self._ages:
+            self._readers[len(self.names)] = values.moment
         self._pack = struct.Struct(f"={len(features)}f").pack
         self._plain = _plain_decoder(features)
         self._remembered = lru_cache(maxsize=256)(partial(match, features))
@@ -203,9 +205,10 @@ def _plain_decoder(features: Sequence[Feature]) -> Callable[[Json], msgspec.Stru
     ]
     with suppress(ValueError):  # msgspec takes no name with a quote or a backslash.
         fields: list[Any] = list(zip(names, kinds, strict=True))
-        if any(feature.ageing for feature in features):
-            fields[-1] += (None,)  # Most users have no `as_of`.
-        shape = msgspec.defstruct("Plain", fields, rename=names)
+        # Most users have no `as_of`, but another field may be another spelling of it.
+        if ageing := any(feature.ageing for feature in features):
+            fields[-1] += (None,)
+        shape = msgspec.defstruct("Plain", fields, rename=names, forbid_unknown_fields=ageing)
         return msgspec.json.Decoder(shape, strict=False).decode  # A CSV's numbers are text.
     return _never_plain
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -59,12 +60,17 @@ class Feature(BaseModel):
         return values.numbers(column, reader=self.reader)
 
 
-def describe_all(frame: pl.DataFrame, categorical: Collection[str] = ()) -> list[Feature]:
+def describe_all(
+    frame: pl.DataFrame, categorical: Collection[str] = (), environment: pl.Series | None = None
+) -> list[Feature]:
     """A feature for each column, in order. One error names every column that is refused.
 
     The dates in `as_of` are no feature: they say when each row's other dates were taken.
+    Without them, an `environment` such as the week shows whether the log spans some time.
     """
-    as_of = None
+    as_of = periods = None
+    if environment is not None:
+        periods = values.labels(environment).rank("dense").fill_null(0).to_numpy().astype(np.int64)
     for name in values.names_like(AS_OF, frame.columns)[:1]:
         if any(map(values.is_date, frame[name].drop_nulls().head(FEW_CELLS))):
             as_of = values.numbers(frame[name], reader=values.moment)
@@ -72,7 +78,9 @@ def describe_all(frame: pl.DataFrame, categorical: Collection[str] = ()) -> list
 
     def attempt(column: pl.Series) -> Feature | str:
         try:
-            return _describe(column, column.name in categorical, as_of)
+            return _describe(
+                column, column.name in categorical, partial(Ageing.of, as_of=as_of, periods=periods)
+            )
         except IdumError as error:
             return str(error)
 
@@ -94,7 +102,9 @@ def holds_categories(column: pl.Series) -> bool:
     return column.dtype in (pl.Categorical, pl.Enum) or _Cells.of(column).are_categories
 
 
-def _describe(column: pl.Series, categorical: bool, as_of: Floats | None = None) -> Feature:
+def _describe(
+    column: pl.Series, categorical: bool, ageing: Callable[[Floats], Ageing | None] = Ageing.of
+) -> Feature:
     values.check_name(column.name)
     typed = column.dtype in (pl.Categorical, pl.Enum)
     cells = _Cells.of(column.cast(pl.String) if typed else column)
@@ -117,7 +127,7 @@ def _describe(column: pl.Series, categorical: bool, as_of: Floats | None = None)
         kind="number",
         optional=len(known) < len(numbers),
         date=date,
-        ageing=Ageing.of(numbers, as_of) if date else None,
+        ageing=ageing(numbers) if date else None,
         bands=cells.are_banded,
         example=float(f"{np.quantile(known, 0.5, method='lower'):.7g}") if len(known) else None,
     )

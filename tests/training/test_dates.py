@@ -1,8 +1,8 @@
 """A date that only ages does no harm, though the effect depends on it."""
 
-import time
 from contextlib import closing
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -24,10 +24,13 @@ from tests.campaigns.conftest import Desk
 
 END = date(2021, 6, 30)
 LATER = END + timedelta(91)
+TODAY = date(2025, 3, 1)
 
 
-def today():
-    return date(1970, 1, 1) + timedelta(time.time() // 86_400)
+@pytest.fixture(autouse=True)
+def fixed_day(monkeypatch):
+    noon = ((TODAY - date(1970, 1, 1)).days + 0.5) * 86_400
+    monkeypatch.setattr("idum.ageing.time", SimpleNamespace(time=lambda: noon))
 
 
 def visitors(rows, day, seed=1):
@@ -64,7 +67,7 @@ def test_a_last_visit_ages_and_a_birth_date_does_not(dated):
     assert [f.name for f in dated.manifest.features if f.ageing] == ["last_visit"]
 
 
-@pytest.mark.parametrize("day", [LATER, END - timedelta(200), today()])
+@pytest.mark.parametrize("day", [LATER, END - timedelta(200), TODAY])
 def test_the_same_users_at_another_time_get_the_same_scores(dated, day):
     then, now = visitors(2_000, END), visitors(2_000, day)
     scores = dated.score(now)
@@ -95,20 +98,22 @@ def test_a_segment_is_aged_rightly_or_refused(dated, fewest_days):
 
     right = dated.score(lapsed(LATER).with_columns(as_of=LATER))
     assert dated.score(lapsed(END)).equals(right)
-    assert dated.score(lapsed(today())).equals(right)
+    assert dated.score(lapsed(TODAY)).equals(right)
     with pytest.raises(IdumError, match=r'"last_visit" as an age.*"as_of"'):
         dated.score(lapsed(LATER))
     Encoder(dated.manifest.features).frame(lapsed(LATER))  # Where nothing depends on it.
 
 
 @pytest.mark.parametrize(
-    ("log_end", "day"), [(END, END), (END, today()), (today() - timedelta(91), today())]
+    ("log_end", "day"), [(END, END), (END, TODAY), (TODAY - timedelta(91), TODAY)]
 )
 def test_a_single_user_has_their_true_age(log_end, day):
-    encoder = Encoder([describe(visitors(1_000, log_end)["last_visit"])])
+    encoder = Encoder([describe(visitors(1_000, log_end)["last_visit"])], ["last_visit"])
     for days in (0, 30, 250):
         assert encoder.record({"last_visit": str(day - timedelta(days))}) == [days]
-    assert encoder.record({"last_visit": "2022-01-01", "As Of": "2022-01-31"}) == [30]
+    for name in ("as_of", "asOf"):
+        user = pl.DataFrame({"last_visit": ["2022-01-01"], name: ["2022-01-31"]})
+        assert encoder.matrix(packed(encoder, user)) == encoder.frame(user) == [[30]]
     assert encoder.record({"last_visit": "2022-01-02", "as_of": "2022-01-01"}) == [0]
     with pytest.raises(IdumError, match='"20220131" is not a date'):
         encoder.frame(pl.DataFrame({"last_visit": ["2022-01-01"], "as_of": [20220131]}))
@@ -122,7 +127,7 @@ def test_single_users_who_cannot_be_aged_pause_a_campaign_by_name(dated):
 
     assert alarms(visitors(100, LATER))[-1] == ["last_visit"]
     assert not any(alarms(visitors(100, LATER).with_columns(as_of=LATER)))
-    assert not any(alarms(visitors(100, today())))
+    assert not any(alarms(visitors(100, TODAY)))
 
 
 def test_a_campaigns_export_of_several_months_gives_the_true_ages(dated, tmp_path):
@@ -139,6 +144,23 @@ def test_a_campaigns_export_of_several_months_gives_the_true_ages(dated, tmp_pat
     retrained = describe_all(log)
     assert [f.name for f in retrained] == ["last_visit", "born"]
     assert Encoder(retrained).frame(log)[:, 0].tolist() == ages
+
+
+def test_a_date_that_decides_nothing_stays_in_the_logs_range():
+    encoder = Encoder([describe(visitors(1_000, END)["last_visit"])])
+    assert encoder.record({"last_visit": str(LATER)}) == [299]
+
+
+def test_a_log_of_several_weeks_gives_ages_that_are_right_on_average():
+    days = [END - timedelta(7 * week) for week in range(8)]
+    weeks = [visitors(1_000, day, seed)["last_visit"] for seed, day in enumerate(days)]
+    log = pl.concat(weeks).to_frame()
+    features = describe_all(log, environment=pl.Series(np.arange(8).repeat(1_000)))
+    encoder = Encoder(features, ["last_visit"])
+    assert encoder.frame(log).mean() == pytest.approx(150, abs=3)
+    for day in (END, LATER, TODAY):
+        users = visitors(2_000, day)
+        assert encoder.frame(users).mean() == pytest.approx(away(users, day).mean(), abs=7)
 
 
 def test_a_stored_model_still_counts_days_since_1970():
