@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from idum.errors import IdumError, quoted
 from idum_cli import options as o
+from idum_cli.campaign.common import AllowUnmatched, check_database_exists, warn
 from idum_cli.output import blank_rows, print_json, progress, say
 
 features = Typer(help="Users' stored features.", no_args_is_help=True, rich_markup_mode=None)
@@ -32,15 +33,22 @@ def serve(
 def load(
     file: o.Data,
     id: o.RequiredId,
+    allow_unmatched: AllowUnmatched = False,
     encoding: o.Encoding = None,
     json: o.Json = False,
 ) -> None:
     """Store each user's features, so that requests can name users by id alone."""
+    from idum.settings import settings
+    from idum_service.engines import sqlite_file
     from idum_service.users import load_features
 
     table = o.open_table(file, encoding, id)
+    database = sqlite_file(settings().database_url)
+    is_new = database is not None and not database.exists()
     with progress() as step:
-        loaded = load_features(table, id=id, progress=step)
+        loaded = load_features(table, id=id, allow_unmatched=allow_unmatched, progress=step)
+    if is_new:
+        warn(f"The database {database} is new. If you meant another, set IDUM_DATABASE_URL.")
     if json:
         return print_json({**vars(loaded), "blank_rows": table.blank_rows})
     for doubt in loaded.doubts:
@@ -59,6 +67,7 @@ def delete(id: str) -> None:
     from idum.settings import settings
     from idum_service.users import FeatureStore
 
+    check_database_exists()
     with closing(FeatureStore(settings())) as store:
         if not store.delete(id):
             raise IdumError(f"There is no user {quoted(id)}.")

@@ -22,6 +22,13 @@ def share(counter: str, by: str) -> str:
     return f"{rate(counter, by)} / on () group_left {rate(counter)}"
 
 
+SPEND = (
+    "max by (campaign, figure) (label_replace("
+    '{__name__=~"idum_campaign_(spent|paid|reserved|overspent)"}, '
+    '"figure", "$1", "__name__", "idum_campaign_(.*)"))'
+)
+
+
 def by_campaign(gauge: str) -> str:
     return f"max by (campaign) (idum_campaign_{gauge})"
 
@@ -58,8 +65,9 @@ ROWS = {
             "Spend against pace",
             "short",
             {
-                f"{{{{campaign}}}} {gauge}": by_campaign(gauge)
-                for gauge in ("spent", "on_pace", "budget")
+                "{{campaign}} {{figure}}": SPEND,
+                "{{campaign}} on_pace": by_campaign("on_pace"),
+                "{{campaign}} budget": by_campaign("budget"),
             },
         ),
         (

@@ -36,6 +36,13 @@ groups:
           summary: Campaign {{ $labels.campaign }} is a fifth of its budget away from an even pace.
           action: Check its audience. If it is behind, too few users may be worth an offer.
 
+      - alert: IdumCampaignOverspent
+        expr: max by (campaign) (delta(idum_campaign_overspent[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Campaign {{ $labels.campaign }} has paid more than its budget, for conversions reported late.
+          action: Lengthen its outcome_window, and report 0 for a user only once their offer has expired.
+
       - alert: IdumErrors
         expr: sum(rate(idum_requests_total{status=~"5.."}[5m])) / sum(rate(idum_requests_total[5m])) > 0.01
         for: 5m

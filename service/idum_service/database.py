@@ -1,7 +1,7 @@
 """The database: how it is opened, migrated and written to. SQLite or PostgreSQL."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from idum.errors import IdumError
+from idum.ids import canonical
 from idum_service.engines import engine_for
 from idum_service.tables import REVISION, installation
 
@@ -70,15 +71,19 @@ class Database:
             yield connection
             connection.commit()
 
-    def keys(self, ids: Sequence[str]) -> list[bytes]:
-        """A keyed hash of each id.
+    def keyed(self, ids: Sequence[str]) -> dict[bytes, str]:
+        """Each user's key, and their id as it was written.
 
-        It outlives the id, so that a deleted user gets no second offer.
+        The key is a hash that outlives the id, so that a deleted user gets no second offer.
         """
+        return dict(zip(self.hashes(map(canonical, ids)), ids, strict=True))
+
+    def hashes(self, texts: Iterable[str]) -> list[bytes]:
+        """Keyed with this database's secret."""
         keyed, keys = hashlib.blake2b(key=self._secret, digest_size=16), []
-        for id in ids:
+        for text in texts:
             digest = keyed.copy()
-            digest.update(id.encode())
+            digest.update(text.encode())
             keys.append(digest.digest())
         return keys
 

@@ -17,19 +17,27 @@ SQLITE_SETUP = """
 """
 
 
-def engine_for(text: str, seconds: float | None) -> sa.Engine:
+def sqlite_file(text: str) -> Path | None:
+    """The file that a database URL names. None for PostgreSQL."""
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return _postgresql(url, seconds)
+        return None
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise IdumError(
             "IDUM_DATABASE_URL should be sqlite:///FILE or postgresql://USER@HOST/NAME."
         )
+    return Path(url.database or "").absolute()
+
+
+def engine_for(text: str, seconds: float | None) -> sa.Engine:
+    file = sqlite_file(text)
+    if file is None:
+        return _postgresql(sa.make_url(text), seconds)
     engine = sa.create_engine(
-        url.set(database=str(Path(url.database or "").absolute())),
+        sa.make_url(text).set(database=str(file)),
         pool_timeout=WAIT_SECONDS,
         hide_parameters=True,
         # With no isolation level, sqlite3 leaves BEGIN to `Database.writing`.

@@ -9,9 +9,15 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
 LEVELS = {"insufficient_data": 0, "stable": 0, "benign": 1, "drifted": 2}
-CAMPAIGN = {
+MONEY = {
     "budget": "The campaign's budget.",
-    "spent": "What it has spent or reserved.",
+    "spent": "What it has paid or reserved.",
+    "reserved": "What it holds back for offers that may still be redeemed.",
+    "paid": "What its offers have really cost.",
+    "overspent": "What it has paid beyond its budget, for conversions that were reported late.",
+}
+"""These outlast a campaign's end, since conversions are reported after it."""
+CAMPAIGN = MONEY | {
     "on_pace": "What it would have spent by now, at an even rate for each user.",
     "decided": "Users with a decision.",
     "held_out": "Those of them in the hold-out.",
@@ -51,7 +57,7 @@ def campaign_gauges(statuses: Sequence[dict[str, Any]]) -> Iterator[Gauge]:
     for key, help in CAMPAIGN.items():
         gauge = Gauge(f"idum_campaign_{key}", help, labels=["campaign"])
         for status in statuses:
-            if status["status"] != "ended":
+            if key in MONEY or status["status"] != "ended":
                 gauge.add_metric(
                     [status["name"]],
                     float(status.get(key, status["paused"] == "out_of_distribution")),

@@ -27,7 +27,7 @@ _FAILURES = (msgspec.MsgspecError, RecursionError, UnicodeError)
 class User(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """A user with no `features` is looked up by `id`."""
 
-    id: str | int | None = None
+    id: str | int | float | None = None
     features: Annotated[
         msgspec.Raw,
         msgspec.Meta(description=FEATURES, extra_json_schema={"type": ["object", "null"]}),

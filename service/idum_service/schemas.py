@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import (
@@ -12,6 +13,7 @@ from pydantic import (
     PlainValidator,
     RootModel,
     ValidationError,
+    WrapValidator,
     with_config,
 )
 from typing_extensions import TypedDict
@@ -23,6 +25,9 @@ from idum.ids import user_id
 Id = Annotated[str, PlainValidator(user_id, json_schema_input_type=str | int)]
 FEATURES = "Each feature's name and value: a number, text, true, false, or null for missing."
 Features = Annotated[dict[str, Any], Field(description=FEATURES)]
+AllowUnmatched = Annotated[
+    bool, Field(strict=True, description="Go on, though ids miss as if by mistake.")
+]
 Closed = ConfigDict(extra="forbid")
 LARGEST_OBJECT = 2**20
 """In bytes: one user's features, a rule, or a campaign's terms."""
@@ -33,6 +38,10 @@ class FromCampaign(BaseModel):
     model_config = Closed
     campaign: str
     dry_run: bool = Field(False, strict=True, description="Store nothing and spend nothing.")
+    reconsider: bool = Field(
+        False, strict=True, description="Consider again those turned away for want of money."
+    )
+    allow_unmatched: AllowUnmatched = False
 
 
 class Fields(RootModel[dict[str, Any]]):
@@ -48,17 +57,29 @@ class MoveRequest(BaseModel):
 class ExclusionsRequest(BaseModel):
     model_config = Closed
     ids: Annotated[list[Id], FailFast()]
+    allow_unmatched: AllowUnmatched = False
+
+
+def _keeping_yes_or_no(value: Any, as_number: Callable[[Any], float]) -> float:
+    """So that true and false can be refused where the outcome is an amount."""
+    return value if isinstance(value, bool) else as_number(value)
 
 
 @with_config(Closed)
 class Outcome(TypedDict):
     id: Id
-    outcome: Annotated[float, Field(ge=-1e15, le=1e15)]
+    outcome: Annotated[float, Field(ge=-1e15, le=1e15), WrapValidator(_keeping_yes_or_no)]
 
 
 class OutcomesRequest(BaseModel):
     model_config = Closed
     outcomes: Annotated[list[Outcome], FailFast()]
+    complete: bool = Field(
+        False,
+        strict=True,
+        description="Every conversion in a closed window has now been sent: free the rest.",
+    )
+    allow_unmatched: AllowUnmatched = False
 
 
 class UserRequest(BaseModel):
@@ -116,6 +137,9 @@ class CampaignAnswer(TypedDict):
     spend: float
     expected_uplift: float
     remaining: float
+    new: list[str]
+    """The ids that this request decided. Any other answer is a repeat, or was not stored."""
+    notes: NotRequired[list[str]]
     assignments: list[Assignment]
 
 

@@ -21,19 +21,20 @@ from idum_service.users import FeatureStore
 
 
 class Serving:
-    """A model in use. Whoever it scores is counted."""
+    """A model in use. Whoever it scores counts towards drift, except in a dry run."""
 
     def __init__(self, scorer: Scorer, monitor: Monitor) -> None:
         self.scorer, self.monitor = scorer, monitor
 
-    def score(self, matrices: Sequence[Matrix]) -> Scores:
+    def score(self, matrices: Sequence[Matrix], counted: bool = True) -> Scores:
         encoder = self.scorer.encoder
         matrix = (
             matrices[0] if len(matrices) == 1 else np.concatenate(matrices or [encoder.matrix([])])
         )
         scores = self.scorer(matrix)
-        metrics.count_scored(scores, encoder.unseen(matrix))
-        self.monitor.observe(matrix, scores)
+        if counted:
+            metrics.count_scored(scores, encoder.unseen(matrix))
+            self.monitor.observe(matrix, scores)
         return scores
 
 

@@ -1,8 +1,10 @@
 """Start the service, after checking everything that would otherwise fail inside a worker."""
 
 import ipaddress
+import logging
 import os
 import socket
+from contextlib import closing
 from tempfile import TemporaryDirectory
 
 import uvicorn
@@ -11,7 +13,10 @@ from idum.errors import IdumError, quoted
 from idum.scorer import Scorer
 from idum.settings import Settings
 from idum.store import Store
+from idum_service.campaigns import whereabouts
 from idum_service.users import FeatureStore
+
+log = logging.getLogger(__name__)
 
 
 def is_loopback(host: str) -> bool:
@@ -28,7 +33,9 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers
             "money. Set IDUM_API_KEYS, or use --host 127.0.0.1."
         )
     Scorer(Store(settings.store).open(), settings.device, threads=1)
-    FeatureStore(settings).close()
+    with closing(FeatureStore(settings)) as features:
+        if warning := whereabouts.no_campaigns_yet(settings, features.database):
+            log.warning("%s", warning)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()
@@ -40,7 +47,7 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers
     with TemporaryDirectory(prefix="idum-metrics-") as counts:
         # Workers are new processes that read the environment. prometheus-client reads it on import.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
-        for name, value in settings.model_dump(exclude_none=True).items():
+        for name, value in settings.model_dump(exclude_none=True, exclude_unset=True).items():
             os.environ[f"IDUM_{name.upper()}"] = str(value)
         uvicorn.run(
             "idum_service.app:create_app",

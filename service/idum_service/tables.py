@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 metadata = sa.MetaData()
 installation = sa.Table(
     "installation",
@@ -15,6 +15,7 @@ installation = sa.Table(
 user_features = sa.Table(
     "user_features",
     metadata,
+    # In its canonical spelling.
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("features", sa.Text, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
@@ -27,6 +28,7 @@ campaigns = sa.Table(
     sa.Column("model", sa.Text, nullable=False),
     sa.Column("terms", sa.Text, nullable=False),
     sa.Column("budget", sa.BigInteger, nullable=False),
+    # Paid and reserved, less what late conversions have added beyond the budget.
     sa.Column("spent", sa.BigInteger, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.CheckConstraint("0 <= spent AND spent <= budget", "within_budget"),
@@ -50,6 +52,10 @@ decisions = sa.Table(
     sa.Column("user_id", sa.Text),
     sa.Column("features", sa.Text),
     sa.Column("outcome", sa.Double),
+    # The offer that the policy first chose, whatever the hold-out and exploration then did.
+    sa.Column("intended", sa.Text),
+    # The user was turned away for want of money, and this is their second decision.
+    sa.Column("reconsidered", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.UniqueConstraint("key", "campaign", name="one_decision"),
     sa.Index("decisions_in_time", "campaign", "decided"),
 )
@@ -58,6 +64,9 @@ exclusions = sa.Table(
     metadata,
     sa.Column("key", sa.LargeBinary, primary_key=True),
     sa.Column("campaign", sa.Integer, primary_key=True),
+    # The hash of the id's loose spelling, by which a near miss is noticed.
+    sa.Column("alike", sa.LargeBinary),
+    sa.Index("exclusions_alike", "alike"),
 )
 drift_blocks = sa.Table(
     "drift_blocks",

@@ -2,15 +2,19 @@ import json
 import shutil
 from contextlib import closing
 
+import numpy as np
+import polars as pl
 import pytest
 
 from idum.scorer import Scorer
 from idum.settings import settings
 from idum.store import Store
 from idum.tables import Table
-from idum_service.campaigns import managing, requests
+from idum_service.campaigns import exclusions, managing, outcomes, requests
+from idum_service.campaigns.export import Export
 from idum_service.campaigns.ledger import Ledger
-from idum_service.campaigns.mailing import assign_table
+from idum_service.campaigns.mailing import FileRun
+from idum_service.campaigns.readout import readout
 from idum_service.json_bodies import read_uplift
 from idum_service.monitor import Monitor
 from idum_service.scoring import Serving
@@ -34,7 +38,7 @@ class Desk:
         self.ledger = Ledger(features.database, lambda: self.now)
 
     def put(self, **terms):
-        return managing.put(self.ledger, self.store, "spring", TERMS | terms)
+        return managing.put(self.ledger, self.store, "spring", TERMS | terms).campaign
 
     def ask(self, users, **more):
         users = users if isinstance(users, list) else as_requested(users)
@@ -53,10 +57,44 @@ class Desk:
         return [row["reason"] for row in self.ask(users)["assignments"]]
 
     def mail(self, frame, **more):
-        return assign_table(self.ledger, self.store, "spring", Table(frame), "user_id", **more)
+        run = FileRun(self.ledger, self.store, "spring", Table(frame), "user_id", **more)
+        yield from run.batches()
+        run.finish()
+
+    def mailed(self, frame, **more):
+        return pl.concat(self.mail(frame, **more))
+
+    def update(self, force=False, **terms):
+        return managing.update(self.ledger, self.store, "spring", terms, force)
+
+    def exclude(self, ids, **more):
+        return exclusions.exclude(self.ledger, "spring", list(ids), **more)
+
+    def report(self, ids, values, **more):
+        values = [values] * len(ids) if np.isscalar(values) else np.asarray(values, float).tolist()
+        return outcomes.record(self.ledger, "spring", list(ids), values, **more)
+
+    def readout(self):
+        return readout(self.ledger, "spring")
+
+    def exported(self, everything=False):
+        return pl.concat(Export.of(self.ledger, self.store, "spring", everything).batches())
 
     def status(self):
         return self.ledger.settled("spring").status(self.now)
+
+
+@pytest.fixture
+def shell(idum, store, tmp_path):
+    """Commands that must succeed, in a folder with a copy of the store. JSON comes parsed."""
+    shutil.copytree(store, tmp_path / "models", ignore=shutil.ignore_patterns(".*"))
+
+    def run(*arguments):
+        done = idum("campaign", *arguments)
+        assert done.code == 0, done.err
+        return json.loads(done.out) if "--json" in arguments else done.out
+
+    return run
 
 
 def open_desk(url, store, tmp_path):

@@ -12,14 +12,13 @@ from alembic.migration import MigrationContext
 from idum import IdumError
 from idum.errors import Conflict, NotFound
 from idum.settings import settings
-from idum_service.campaigns import mailing, managing, outcomes, requests
+from idum_service.campaigns import exclusions, mailing, managing, requests
 from idum_service.campaigns.export import Export
 from idum_service.tables import REVISION, campaigns, metadata
 from idum_service.users import FeatureStore, load_features
 from tests.support.logs import as_requested, shop_users
 
 USERS = shop_users(1_000)
-DAY = 86_400
 
 
 def test_asking_again_returns_the_same_and_costs_nothing(desk):
@@ -45,9 +44,9 @@ def test_those_turned_away_are_not_stored_and_may_come_back(desk):
     assert desk.reasons(user) == ["not_started"]
     desk.now += 10
     assert desk.reasons([{"id": "u0"}]) == ["unknown_user"]
-    managing.set_excluded(desk.ledger, "spring", ["u0", "u0"])
+    desk.exclude(["u0", "u0"])
     assert desk.reasons(user) == ["excluded"]
-    managing.set_excluded(desk.ledger, "spring", ["u0"], False)
+    exclusions.readmit(desk.ledger, "spring", ["u0"])
     managing.set_paused(desk.ledger, "spring", True)
     assert (desk.reasons(user), desk.status()["decided"]) == (["paused"], 0)
     managing.set_paused(desk.ledger, "spring", False)
@@ -56,7 +55,7 @@ def test_those_turned_away_are_not_stored_and_may_come_back(desk):
     assert desk.reasons(USERS[:2]) == ["holdout", "ended"]
 
 
-def test_a_refusal_on_price_or_budget_is_final(light_desk):
+def test_a_refusal_on_price_or_budget_stands_on_a_plain_retry(light_desk):
     light_desk.put(budget=10, audience=100, holdout=0, explore=0)
     reasons = light_desk.reasons(USERS[:100]) + light_desk.reasons(USERS[100:200])
     assert {"price", "budget", "selected"} <= set(reasons)
@@ -79,7 +78,7 @@ def test_a_repeated_put_keeps_spend_and_the_holdout(desk):
     desk.put(holdout=0.2)
     spent = desk.ask(USERS[:300])["spend"]
     assert (desk.put(budget=3_000).terms.holdout, desk.status()["spent"]) == (0.2, spent)
-    for change in ({"holdout": 0.1}, {"budget": 2_999}, {"offers": {"c5": {"cost": 1}}}):
+    for change in ({"holdout": 0.1}, {"budget": spent - 1}, {"offers": {"c5": {"cost": 1}}}):
         with pytest.raises(Conflict, match=next(iter(change))):
             desk.put(**{"budget": 3_000} | change)
     with pytest.raises(NotFound):
@@ -136,38 +135,6 @@ def test_a_broken_feed_pauses_the_campaign(light_desk):
     )
     managing.set_paused(light_desk.ledger, "spring", False)
     assert "selected" in light_desk.reasons(USERS[100:400])
-
-
-def test_a_reservation_is_released_when_its_window_closes_with_no_conversion(desk):
-    desk.put(
-        offers={"c5": {"cost": 5, "charged": "on_conversion"}},
-        budget=20,
-        audience=50,
-        holdout=0,
-        explore=0,
-        outcome_window=DAY,
-    )
-    desk.ask(USERS[:50])
-    got = [row["id"] for row in desk.ask(USERS[:80])["assignments"] if row["offer"]]
-    outcomes.record(desk.ledger, "spring", got[:2], [1, 0])
-    assert desk.status()["spent"] == 20
-    desk.now += DAY
-    assert desk.status()["spent"] == 5
-    assert outcomes.record(desk.ledger, "spring", [got[2], "stranger"], [1, 1]) == {
-        "recorded": 1,
-        "unknown": 1,
-        "unfunded": 0,
-    }
-    assert desk.status()["spent"] == 10
-    assert (
-        desk.ask(USERS[80:81].with_columns(recency=80))["spend"]
-        == desk.ask(USERS[81:82].with_columns(recency=80))["spend"]
-        == 5
-    )
-    assert (
-        outcomes.record(desk.ledger, "spring", [got[3]], [1])["unfunded"],
-        desk.status()["spent"],
-    ) == (1, 20)
 
 
 def test_a_deleted_user_leaves_totals_and_gets_no_second_coupon(desk, database_url, tmp_path):

@@ -71,7 +71,7 @@ def test_outcomes_of_recipients_alone_give_no_verdict_and_no_log(desk):
 def test_a_later_outcome_replaces_and_windows_close(desk):
     desk.put(holdout=0.5, outcome_window=100)
     ids = [row["id"] for row in desk.ask(shop_users(400))["assignments"]]
-    for outcome in (7, 2):
+    for outcome in (0, 1):
         outcomes.record(desk.ledger, "spring", ids[:200], [outcome] * 200)
     with pytest.raises(IdumError, match="total"):
         outcomes.record(desk.ledger, "spring", ["u1", "u1"], [1, 1])
@@ -86,7 +86,7 @@ def test_a_later_outcome_replaces_and_windows_close(desk):
     desk.now += 100
     assert (readout(desk.ledger, "spring")["provisional"], exported()["bought"].to_list()) == (
         False,
-        [2] * 200 + [0] * 200,
+        [1] * 200 + [0] * 200,
     )
 
 

@@ -10,8 +10,8 @@ campaign = Typer(
     rich_markup_mode=None,
 )
 campaign.command()(planning.plan)
-campaign.command()(managing.create)
-campaign.command("update", help="Change the terms that are given.")(managing.create)
+campaign.command("create", help="Start a campaign on the current model.")(managing.set_terms)
+campaign.command("update", help="Change the terms that are given.")(managing.set_terms)
 campaign.command("list")(managing.list_campaigns)
 for command in (
     managing.status,

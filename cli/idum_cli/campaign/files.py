@@ -4,9 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
+from idum.errors import quoted
 from idum_cli import options as o
-from idum_cli.campaign.common import Name, open_ledger, show
+from idum_cli.campaign.common import AllowUnmatched, Name, open_ledger, show
 from idum_cli.output import blank_rows, print_json, progress, say
+
+NOT_STORED = ("excluded", "not_started", "ended", "paused")
 
 
 def assign(
@@ -15,6 +18,10 @@ def assign(
     out: o.Out,
     id: o.RequiredId,
     dry_run: Annotated[bool, Option("--dry-run", help="Store nothing and spend nothing.")] = False,
+    reconsider: Annotated[
+        bool, Option("--reconsider", help="Consider again those turned away for want of money.")
+    ] = False,
+    allow_unmatched: AllowUnmatched = False,
     store: o.StoreFolder = None,
     encoding: o.Encoding = None,
     json: o.Json = False,
@@ -25,29 +32,35 @@ def assign(
     import polars as pl
 
     from idum.tables import check_destination, write_table
-    from idum_service.campaigns.mailing import assign_table
+    from idum_service.campaigns.mailing import FileRun
 
     check_destination(out, data)
-    table, reasons = o.open_table(data, encoding, id), Counter[str]()
+    table = o.open_table(data, encoding, id)
+    reasons, totals = Counter[str](), Counter[str]()
 
     def counted(batch: pl.DataFrame) -> pl.DataFrame:
         reasons.update(dict(batch["reason"].value_counts().iter_rows()))
+        repeats = batch.filter(~pl.col("new"), ~pl.col("reason").is_in(NOT_STORED))
+        totals.update(
+            new=int(batch["new"].sum()), repeated=len(repeats), offers=repeats["offer"].count()
+        )
         return batch
 
-    with open_ledger() as ledger:
+    with open_ledger(store) as ledger:
         with progress() as step:
-            rows = write_table(
-                map(
-                    counted,
-                    assign_table(ledger, o.open_store(store), name, table, id, dry_run, step),
-                ),
-                out,
+            models = o.open_store(store)
+            run = FileRun(
+                ledger, models, name, table, id, dry_run, reconsider, allow_unmatched, step
             )
+            rows = write_table(map(counted, run.batches()), out)
+            run.finish()
         after = ledger.settled(name)
         if json:
             return print_json(
                 {
                     "rows": rows,
+                    "new": totals["new"],
+                    "repeated": totals["repeated"],
                     "dry_run": dry_run,
                     "reasons": reasons,
                     "blank_rows": table.blank_rows,
@@ -59,6 +72,13 @@ def assign(
             f"Wrote {rows:,} users to {out}: "
             f"{counts}.{' Nothing was stored.' * dry_run}{blank_rows(table)}"
         )
+        if totals["repeated"]:
+            say(
+                f"{totals['new']:,} decisions are new. {totals['repeated']:,} repeat earlier ones, "
+                f'{totals["offers"]:,} of them with an offer; their column "new" is false.'
+            )
+        if after.state.excluded:
+            say(f"{reasons['excluded']:,} of the {after.state.excluded:,} excluded ids are here.")
         return show(ledger, after, False)
 
 
@@ -67,22 +87,31 @@ def exclude(
     data: o.Data,
     id: o.RequiredId,
     remove: Annotated[bool, Option("--remove", help="Take these users off the list.")] = False,
+    allow_unmatched: AllowUnmatched = False,
     encoding: o.Encoding = None,
     json: o.Json = False,
 ) -> None:
     """Add a file's users to those who must get nothing from the campaign."""
     from idum.ids import user_ids
-    from idum_service.campaigns.managing import set_excluded
+    from idum_service.campaigns import exclusions
 
     table = o.open_table(data, encoding, id)
     ids = user_ids(table.read()[table.column(id)]).to_list()
     with open_ledger() as ledger:
-        excluded = set_excluded(ledger, name, ids, not remove).state.excluded
-    return (
-        print_json({"excluded": excluded})
-        if json
-        else say(f"{excluded:,} users are excluded.{blank_rows(table)}")
-    )
+        change = exclusions.readmit if remove else exclusions.exclude
+        listed = change(ledger, name, ids, allow_unmatched)
+    excluded, unmatched = listed.campaign.state.excluded, listed.unmatched
+    if json:
+        return print_json(
+            {"excluded": excluded, "unmatched": len(unmatched), "already_offered": listed.offered}
+        )
+    say(f"{excluded:,} users are excluded.{blank_rows(table)}")
+    if unmatched:
+        fate = "were not on the list" if remove else "are of no user who is known so far"
+        say(f"{len(unmatched):,} of these ids, such as {quoted(unmatched[0])}, {fate}.")
+    if listed.offered:
+        say(f"{listed.offered:,} had an offer already. It is not given again, and its cost stands.")
+    return None
 
 
 def outcomes(
@@ -90,6 +119,12 @@ def outcomes(
     data: o.Data,
     id: o.RequiredId,
     outcome: o.Outcome,
+    complete: Annotated[
+        bool,
+        Option("--complete", help="Every conversion in a closed window is now in: free the rest."),
+    ] = False,
+    allow_unmatched: AllowUnmatched = False,
+    store: o.StoreFolder = None,
     encoding: o.Encoding = None,
     json: o.Json = False,
 ) -> None:
@@ -97,16 +132,20 @@ def outcomes(
     from idum_service.campaigns.outcomes import record_table
 
     table = o.open_table(data, encoding, id)
-    with open_ledger() as ledger:
-        counts = record_table(ledger, name, table, id, outcome)
-    if json:
-        return print_json(counts | {"blank_rows": table.blank_rows})
-    late = (
-        f" {counts['unfunded']:,} converted too late for the budget to cover."
-        if counts["unfunded"]
-        else ""
-    )
-    return say(
-        f"Recorded {counts['recorded']:,} outcomes; "
-        f"{counts['unknown']:,} users are not in the campaign.{late}{blank_rows(table)}"
-    )
+    with open_ledger(store) as ledger:
+        counts = record_table(ledger, name, table, id, outcome, complete, allow_unmatched)
+        after = ledger.settled(name)
+        if json:
+            money = after.spend(ledger.clock())
+            return print_json({**counts, **money, "blank_rows": table.blank_rows})
+        late = f" {counts['unfunded']:,} converted too late for the budget to cover."
+        say(
+            f"Recorded {counts['recorded']:,} outcomes; {counts['unknown']:,} users are not in the "
+            f"campaign.{late * (counts['unfunded'] > 0)}{blank_rows(table)}"
+        )
+        if counts["withdrawn"]:
+            say(
+                f"{counts['withdrawn']:,} earlier outcomes were replaced by 0. If this file covers "
+                "only part of the window, send each user's total instead."
+            )
+        return show(ledger, after, False)

@@ -1,16 +1,20 @@
 """Create a campaign, and change it."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
+from idum.errors import NotFound
 from idum_cli import options as o
-from idum_cli.campaign.common import Name, open_ledger, show
+from idum_cli.campaign.common import Name, open_ledger, print_statuses, show, warn
+from idum_cli.output import print_json, say
 
 Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-03-01T09:00+01:00.")]
 
 
-def create(
+def set_terms(
+    context: Context,
     name: Name,
     offer: o.Offers = None,
     budget: o.Budget = None,
@@ -35,12 +39,14 @@ def create(
     pause_on_ood: Annotated[
         bool | None, Option(help="Pause when most users are out of distribution. [on]")
     ] = None,
+    force: Annotated[
+        bool,
+        Option("--force", help="Give reservations already made a shorter outcome window too."),
+    ] = False,
     store: o.StoreFolder = None,
     json: o.Json = False,
 ) -> None:
-    """Create a campaign on the current model, or change the terms that are given."""
-    from idum_service.campaigns.managing import put
-
+    """`create` and `update`, which take the same terms."""
     window: Any = (
         float(outcome_window)
         if outcome_window and outcome_window.replace(".", "", 1).isdecimal()
@@ -59,24 +65,53 @@ def create(
         "outcome_window": window,
         "pause_on_ood": pause_on_ood,
     }
-    with open_ledger() as ledger:
-        show(
-            ledger,
-            put(
-                ledger, o.open_store(store), name, {k: v for k, v in given.items() if v is not None}
-            ),
-            json,
-        )
+    given = {term: setting for term, setting in given.items() if setting is not None}
+    if context.info_name == "create":
+        _create(name, given, store, json)
+    else:
+        _update(name, given, force, store, json)
+
+
+def _create(name: str, given: dict[str, Any], store: Path | None, json: bool) -> None:
+    from idum.settings import settings
+    from idum_service.campaigns import managing, whereabouts
+
+    chosen = settings(store=store)
+    whereabouts.check_folder(chosen, name)
+    whereabouts.check_not_started(chosen, name, str(given.get("budget")))
+    with open_ledger(store, may_create=True) as ledger:
+        warning = whereabouts.no_campaigns_yet(chosen, ledger.database)
+        campaign = managing.create(ledger, o.open_store(store), name, given).campaign
+        whereabouts.note_started(chosen, campaign)
+        if warning:
+            warn(warning)
+        show(ledger, campaign, json, new_database=warning is not None)
+
+
+def _update(name: str, given: dict[str, Any], force: bool, store: Path | None, json: bool) -> None:
+    from idum_service.campaigns.managing import update
+
+    with open_ledger(store) as ledger:
+        saved = update(ledger, o.open_store(store), name, given, force)
+        if not json:
+            for term, change in saved.changed.items():
+                say(f"{term} went from {change['from']} to {change['to']}.")
+        show(ledger, saved.campaign, json, changed=saved.changed)
 
 
 def list_campaigns(json: o.Json = False) -> None:
     """Show every campaign."""
-    with open_ledger() as ledger:
-        show(ledger, ledger.all(), json)
+    statuses = []
+    try:
+        with open_ledger() as ledger:
+            statuses = [campaign.status(ledger.clock()) for campaign in ledger.all()]
+    except NotFound as no_database:
+        warn(str(no_database))
+    (print_json if json else print_statuses)(statuses)
 
 
 def status(name: Name, json: o.Json = False) -> None:
-    """Show what a campaign has spent and issued."""
+    """Show what a campaign has paid, reserved and issued."""
     with open_ledger() as ledger:
         show(ledger, ledger.settled(name), json)
 
@@ -107,5 +142,5 @@ def move(
     """Decide from now on with the current model, or with --version."""
     from idum_service.campaigns.managing import move
 
-    with open_ledger() as ledger:
+    with open_ledger(store) as ledger:
         show(ledger, move(ledger, o.open_store(store), name, version, force), json)

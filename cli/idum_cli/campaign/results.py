@@ -4,16 +4,19 @@ from typing import Annotated
 
 from typer import Option
 
+from idum.errors import Conflict
 from idum_cli import options as o
 from idum_cli.campaign.common import Name, open_ledger
 from idum_cli.output import print_json, print_table, say
 
 
-def readout(name: Name, page: o.Page = None, json: o.Json = False) -> None:
+def readout(
+    name: Name, page: o.Page = None, store: o.StoreFolder = None, json: o.Json = False
+) -> None:
     """Show what the campaign earned, against its hold-out."""
     from idum_service.campaigns import readout
 
-    with open_ledger() as ledger:
+    with open_ledger(store) as ledger:
         result = readout.readout(ledger, name)
     if page:
         o.write_page(page, readout.page(result))
@@ -36,35 +39,22 @@ def export(
     store: o.StoreFolder = None,
 ) -> None:
     """Write the decisions whose outcome window has closed, as a log to train on."""
-    import shlex
-
     from idum.tables import write_table
     from idum_service.campaigns.export import Export
 
-    with open_ledger() as ledger:
+    with open_ledger(store) as ledger:
         log = Export.of(ledger, o.open_store(store), name, everything)
-        rows, manifest = write_table(log.batches(), out), log.manifest
+        if not (everything or log.absent_is_zero):
+            raise Conflict(
+                "No outcomes have been recorded, so there is no log to learn from. Send them with "
+                "`campaign outcomes`, or write the decisions alone with --all."
+            )
+        rows = write_table(log.batches(), out)
     left_out = log.campaign.state.decided - rows
     say(
         f"Wrote {rows:,} decisions to {out}."
-        + f" {left_out:,} are left out: their window is open, or the user was deleted."
+        + f" {left_out:,} are left out: their outcome is not final, or the user was deleted."
         * (left_out > 0)
     )
     if rows and not everything:
-        flags = {
-            "treatment": manifest.treatment,
-            "control": manifest.control,
-            "outcome": manifest.outcome,
-            "id": log.id_column,
-            "propensity": log.propensity_column,
-        }
-        say(
-            shlex.join(
-                [
-                    "idum",
-                    "train",
-                    str(out),
-                    *(part for flag, text in flags.items() for part in (f"--{flag}", text)),
-                ]
-            )
-        )
+        say(log.train_command(out))

@@ -1,10 +1,9 @@
 """A campaign as the ledger holds it: its terms, its money, and what it has seen."""
 
-import secrets
 from dataclasses import dataclass
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any, Literal, TypedDict
 
-import msgspec
 import numpy as np
 
 from idum.allocation.money import as_money, budget_units
@@ -13,7 +12,9 @@ from idum.arrays import Floats
 from idum.bundle import HELD_OUT, Bundle
 from idum.held_out import HeldOut
 from idum_service.campaigns import pacing
+from idum_service.campaigns.notes import notes
 from idum_service.campaigns.pacing import Crowd
+from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 
 PRIOR_USERS = 200
@@ -21,27 +22,19 @@ PRIOR_USERS = 200
 Closure = Literal["not_started", "ended", "paused"]
 
 
-class State(msgspec.Struct):
-    created: float
-    salt: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(16))
-    decided: int = 0
-    held_out: int = 0
-    arrivals: int = 0
-    """Those of `decided` who came in small requests. They show the pace; a mailing does not."""
-    issued: dict[str, int] = {}
-    explored: int = 0
-    """Money issued by exploration."""
-    excluded: int = 0
-    paused: Literal["by_request", "out_of_distribution"] | None = None
-    paused_at: float = 0.0
-    paused_seconds: float = 0.0
-    recent_users: float = 0.0
-    recent_ood: float = 0.0
-    released_until: float = 0.0
-    """Reservations for decisions made up to this time have been settled."""
-    top: float = 1.0
-    demand: bytes = b""
-    demand_users: float = 0.0
+class Spend(TypedDict):
+    """A campaign's money. Every command, route, page and gauge shows these figures."""
+
+    spent: Decimal
+    """`paid` and `reserved` together."""
+    reserved: Decimal
+    """Held for offers that are charged on conversion, and may still be redeemed."""
+    paid: Decimal
+    """What the offers have really cost."""
+    overspent: Decimal
+    """The part of `paid` that is beyond the budget."""
+    remaining: Decimal
+    """What may still be issued."""
 
 
 @dataclass
@@ -51,11 +44,42 @@ class Campaign:
     model: str
     terms: Terms
     spent: int
+    """Paid and reserved, in millionths. Only a late conversion takes it past the budget."""
     state: State
 
     @property
     def budget(self) -> int:
         return budget_units(self.terms.budget)
+
+    def held_back(self, now: float) -> int:
+        """Money that was released by a call whose clock was ahead of this one's."""
+        return self.state.releasing if self.closed_until(now) < self.state.releasing_until else 0
+
+    def left(self, now: float) -> int:
+        return max(0, self.budget - self.spent - self.held_back(now))
+
+    def debit(self, offer: str, cost: int) -> None:
+        self.spent += cost
+        self.state.issued[offer] = self.state.issued.get(offer, 0) + 1
+        if self.terms.offers[offer].deferred:
+            self.state.reserved += cost
+
+    def spend(self, now: float) -> Spend:
+        paid = self.spent - self.state.reserved
+        reserved = self.state.reserved + self.held_back(now)
+        return {
+            "spent": as_money(paid + reserved),
+            "reserved": as_money(reserved),
+            "paid": as_money(paid),
+            "overspent": as_money(max(0, paid - self.budget)),
+            "remaining": as_money(self.left(now)),
+        }
+
+    @property
+    def explores_only(self) -> bool:
+        """Its model showed no effect of any of its offers, so none is worth its cost."""
+        facts = self.state.facts
+        return facts is not None and self.terms.offers.keys().isdisjoint(facts.shown)
 
     @property
     def forecast(self) -> Crowd:
@@ -85,6 +109,7 @@ class Campaign:
             pacing.top_rate(gains, face_costs(self.terms.offers)),
         )
         self.forecast = self.crowd(gains).resized(PRIOR_USERS)
+        self.state.facts = ModelFacts.of(bundle)
 
     def crowd(self, gains: Floats) -> Crowd:
         return pacing.crowd_of(gains, face_costs(self.terms.offers), self.state.top)
@@ -100,14 +125,34 @@ class Campaign:
         """The outcome windows of decisions made up to this time have closed."""
         return now - self.terms.outcome_window.total_seconds()
 
-    def users_to_come(self, now: float) -> float:
-        planned = max(0, self.terms.audience - self.state.decided)
+    def stamp(self, now: float) -> float:
+        """Note a call's clock, and give the time to put on its decisions.
+
+        A clock that is behind would close their windows early, so that time is never before both
+        of the last two calls. One call whose clock is ahead does not move it.
+        """
+        state = self.state
+        earliest = min(state.clocks, default=state.created)
+        state.clocks = (*(state.clocks or [state.created])[-1:], now)
+        return max(now, earliest, state.released_until + 1e-3)
+
+    def users_to_come(self, now: float, live: bool | None = None) -> float:
+        """For a `live` call or a mailing; by default, for whichever has brought the most users.
+
+        A mailing is no arrival, so time that passes without arrivals does not mean that no more
+        mailings will come.
+        """
+        state = self.state
+        planned = max(0, self.terms.audience - state.decided)
         if self.terms.ends is None:
             return planned
-        seconds_open = now - self._opened - self.state.paused_seconds
-        return pacing.users_to_come(
-            planned, self.state.arrivals, seconds_open, self.terms.ends.timestamp() - now
+        seconds_open = now - self._opened - state.paused_seconds
+        paced = pacing.users_to_come(
+            planned, state.arrivals, seconds_open, self.terms.ends.timestamp() - now
         )
+        if live is None:
+            live = 2 * state.arrivals > state.decided
+        return paced if live else max(planned, paced)
 
     def pause(self, now: float, why: Literal["by_request", "out_of_distribution"]) -> None:
         if not self.state.paused:
@@ -129,9 +174,8 @@ class Campaign:
             "model": self.model,
             "status": self.closure(now) or "running",
             "paused": state.paused,
-            **self.terms.model_dump(),
-            "outcome_window": self.terms.outcome_window.total_seconds(),
-            "spent": as_money(self.spent),
+            **self.terms.shown(),
+            **self.spend(now),
             "on_pace": round(
                 float(self.terms.budget) * state.decided / max(state.decided + to_come, 1), 2
             ),
@@ -139,4 +183,7 @@ class Campaign:
             "decided": state.decided,
             "held_out": state.held_out,
             "excluded": state.excluded,
+            "turned_away": state.turned_away,
+            "explores_only": self.explores_only,
+            "notes": notes(self, now),
         }

@@ -23,6 +23,8 @@ STEP_USERS, LAST_STEP_USERS = 1_000, 10
 FORECAST_SHARE, FORECAST_USERS = 0.03, 1_000
 """The forecast remembers about this share of the audience, and at least this many users."""
 OOD_MEMORY, OOD_FEWEST = 200, 50
+TURNED_AWAY = ("price", "budget")
+"""The reasons that mean that an offer was worth making, but there was no money for it."""
 
 
 class Answer(NamedTuple):
@@ -32,13 +34,24 @@ class Answer(NamedTuple):
     reason: str
 
 
+class Choice(NamedTuple):
+    answer: Answer
+    chances: str
+    """The user's chance of each offer, as JSON."""
+    intended: str | None
+    """The offer that the policy chose, whatever the hold-out and exploration then did."""
+
+
 @dataclass(frozen=True)
 class Mailing:
     """A file that is decided in chunks. Its price allows for all of it, in whatever order it is."""
 
     whole: Crowd
+    """Its users who had no decision."""
     ahead: Crowd
-    """The users who are not yet decided, this chunk's included."""
+    """Those of them who are still to be decided, this chunk's included."""
+    waiting: Crowd
+    """Its users who are still to be considered again, this chunk's included."""
 
 
 def watch_novelty(campaign: Campaign, users: int, ood: float, now: float) -> None:
@@ -64,27 +77,26 @@ def choose(
     now: float,
     mailing: Mailing | None = None,
     live: bool = True,
-) -> list[tuple[Answer, str]]:
-    """Each user's answer, and their chance of each offer as JSON. `live` users show the pace."""
-    digests = b"".join(
-        [hashlib.blake2b(key, digest_size=16, salt=campaign.state.salt).digest() for key in keys]
-    )
-    draws = np.frombuffer(digests, "<u4").reshape(-1, 4) / 2**32
+) -> list[Choice]:
+    """For users who have no decision. `live` users show the pace."""
+    draws = draws_for(campaign, keys)
     crowd = campaign.crowd(worth.gains)
     ahead = mailing.ahead if mailing else crowd
+    waiting = mailing.waiting if mailing else pacing.NOBODY
     memory = max(FORECAST_USERS, FORECAST_SHARE * campaign.terms.audience)
     forecast = campaign.forecast + (mailing.whole.resized(len(keys)) if mailing else crowd)
     campaign.forecast = forecast = forecast.resized(min(forecast.users, memory))
 
-    chosen: dict[int, tuple[Answer, str]] = {}
+    chosen: dict[int, Choice] = {}
     order = np.argsort(draws[:, 3], kind="stable")  # So that the request's order does not matter.
     while len(order):
-        to_come = ahead + forecast.resized(max(0.0, campaign.users_to_come(now) - ahead.users))
-        size = int(min(STEP_USERS, max(LAST_STEP_USERS, to_come.users / 3)))
+        unseen = max(0.0, campaign.users_to_come(now, live) - ahead.users)
+        to_come = ahead + forecast.resized(unseen)
+        size = step_size(to_come)
         users, order = order[:size], order[size:]
         step = worth[users]
-        answers = _step(campaign, step, draws[users], to_come)
-        chosen.update(zip(users.tolist(), answers, strict=True))
+        choices = _step(campaign, step, draws[users], to_come, waiting, campaign.left(now))
+        chosen.update(zip(users.tolist(), choices, strict=True))
         campaign.state.decided += len(users)
         campaign.state.arrivals += len(users) * live
         if len(order):
@@ -92,27 +104,66 @@ def choose(
     return [chosen[user] for user in range(len(keys))]
 
 
+def draws_for(campaign: Campaign, keys: Sequence[bytes], purpose: bytes = b"") -> Floats:
+    """[users, 4], uniform on 0 to 1: for the slice, the explored arm, the price and the turn."""
+    salt = campaign.state.salt
+    digests = [hashlib.blake2b(k, digest_size=16, salt=salt, person=purpose).digest() for k in keys]
+    return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 4) / 2**32
+
+
+def step_size(to_come: Crowd) -> int:
+    return int(min(STEP_USERS, max(LAST_STEP_USERS, to_come.users / 3)))
+
+
+def net_gains(
+    campaign: Campaign, worth: Worth, luck: Floats, to_come: Crowd, waiting: Crowd, left: int
+) -> Floats:
+    """[users, 1 + offers]: each arm's gain, less its cost at the price of the money `left`.
+
+    That money is for new users `to_come`, and those `waiting` to be considered again.
+    """
+    terms = campaign.terms
+    explore, exploring = _exploration(campaign, to_come, left)
+    served = max(1 - terms.holdout - explore, 1e-9)
+    demand = to_come.demand
+    if waiting.users:  # None of them is explored.
+        demand = demand + waiting.demand * (1 - terms.holdout) / served
+    prices = pacing.prices(demand, (left - exploring) / served, campaign.state.top, luck)
+    net = np.zeros((len(prices), 1 + len(terms.offers)))
+    net[:, 1:] = worth.gains - prices[:, None] * face_costs(terms.offers)
+    return net
+
+
+def _exploration(campaign: Campaign, to_come: Crowd, left: int) -> tuple[float, float]:
+    """Its share of the users to come, and what that will cost.
+
+    It thins out, rather than stopping half-way, where its share of the budget is small.
+    """
+    terms = campaign.terms
+    mean_cost = int(face_costs(terms.offers).sum()) / (1 + len(terms.offers))
+    at_full_rate = terms.explore * to_come.users * mean_cost
+    cost = min(at_full_rate, max(0, min(_left_to_explore(campaign), left)))
+    return float(terms.explore * cost / at_full_rate if at_full_rate else terms.explore), cost
+
+
+def _left_to_explore(campaign: Campaign) -> int:
+    return int(campaign.terms.explore_budget * campaign.budget) - campaign.state.explored
+
+
 def _step(
-    campaign: Campaign, worth: Worth, draws: Floats, to_come: Crowd
-) -> list[tuple[Answer, str]]:
+    campaign: Campaign, worth: Worth, draws: Floats, to_come: Crowd, waiting: Crowd, left: int
+) -> list[Choice]:
     """Decide in turn.
 
     Each user's chances are those that held at their turn, given the money left.
     """
     terms, state = campaign.terms, campaign.state
     names, costs = (None, *terms.offers), np.append(0, face_costs(terms.offers))
-    left = campaign.budget - campaign.spent
-    explore_left = int(terms.explore_budget * campaign.budget) - state.explored
-    # Exploration thins out, rather than stopping half-way, where its share of the budget is small.
-    at_full_rate = terms.explore * to_come.users * costs.mean()
-    exploring = min(at_full_rate, max(0, min(explore_left, left)))
-    explore = float(terms.explore * exploring / at_full_rate if at_full_rate else terms.explore)
-    money = (left - exploring) / max(1 - terms.holdout - explore, 1e-9)
-    prices = pacing.prices(to_come.demand, money, state.top, draws[:, 2])
-    net = np.zeros((len(prices), len(names)))
-    net[:, 1:] = worth.gains - prices[:, None] * costs[1:]
+    explore_left = _left_to_explore(campaign)
+    explore, _ = _exploration(campaign, to_come, left)
+    net = net_gains(campaign, worth, draws[:, 2], to_come, waiting, left)
 
-    answers, dearest, cost_of = [], int(costs.max()), costs.tolist()
+    choices, dearest, cost_of = [], int(costs.max()), costs.tolist()
     users = zip(
         net.argmax(1).tolist(), draws.tolist(), worth.uplift.tolist(), worth.ruled_out, strict=True
     )
@@ -132,17 +183,17 @@ def _step(
         else:
             affordable = left >= dearest or (worth.gains[user] > 0)[costs[1:] <= left].any()
             arm, reason = 0, "price" if affordable else "budget"
+            state.turned_away += 1
         left -= cost_of[arm]
         if (name := names[arm]) is not None:
-            state.issued[name] = state.issued.get(name, 0) + 1
+            campaign.debit(name, cost_of[arm])
         answer = Answer(name, cost_of[arm], uplifts[arm - 1] if arm else None, reason)
-        answers.append((answer, _chances(names, best, terms.holdout, rate)))
-    campaign.spent = campaign.budget - left
-    return answers
+        choices.append(Choice(answer, chances_of(names, best, terms.holdout, rate), names[best]))
+    return choices
 
 
 @lru_cache(maxsize=1_024)
-def _chances(names: tuple[str | None, ...], best: int, holdout: float, explore: float) -> str:
+def chances_of(names: tuple[str | None, ...], best: int, holdout: float, explore: float) -> str:
     """Control's chance is what the offers leave."""
     chances = {
         name: explore / len(names) + (arm == best) * (1 - holdout - explore)

@@ -1,8 +1,10 @@
 """A campaign's decisions as the next log: `idum train` takes the file as it is."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 import polars as pl
@@ -15,8 +17,9 @@ from idum.export_columns import PREFIX, PROPENSITY, chance_column
 from idum.logged_features import as_logged
 from idum.store import Store
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.completeness import Reports
 from idum_service.campaigns.ledger import Ledger
-from idum_service.campaigns.readout import REFUSALS, recipients_only
+from idum_service.campaigns.reconsidering import chances_left
 from idum_service.tables import decisions
 
 PAGE_ROWS = 20_000
@@ -31,6 +34,8 @@ _READ = {
     "reason": pl.String,
     "model": pl.String,
     "decided": pl.Float64,
+    "intended": pl.String,
+    "reconsidered": pl.Boolean,
 }
 
 
@@ -44,17 +49,33 @@ class Export:
     until: float
     everything: bool
     """The whole ledger: also open windows (their outcome is blank) and deleted users."""
+    absent_is_zero: bool
+    """False if no outcome was ever sent, or a group's are missing. Those then stay blank."""
 
     @classmethod
     def of(cls, ledger: Ledger, store: Store, name: str, everything: bool = False) -> "Export":
-        campaign = ledger.settled(name)
         with ledger.database.reading() as connection:
-            if not everything and recipients_only(connection, campaign):
-                raise Conflict(
-                    f"This log would overstate every effect. {REFUSALS['recipients_only']}"
-                )
-        until = campaign.closed_until(ledger.clock())
-        return cls(ledger, campaign, store.open(campaign.model).manifest, until, everything)
+            campaign = ledger.read(connection, name)
+            reports = Reports.read(connection, campaign, ledger.clock())
+        manifest = store.open(campaign.model).manifest
+        refusal = reports.refusal(closed_only=True)
+        if refusal and not everything:
+            raise Conflict(f"This log would teach a false effect. {refusal.cause}")
+        trusted = reports.has_outcomes and not refusal
+        return cls(ledger, campaign, manifest, reports.until, everything, trusted)
+
+    def train_command(self, path: Path) -> str:
+        manifest = self.manifest
+        flags = {
+            "treatment": manifest.treatment,
+            "control": manifest.control,
+            "outcome": manifest.outcome,
+            "id": self.id_column,
+            "propensity": self.propensity_column,
+        }
+        words = [part for flag, text in flags.items() for part in (f"--{flag}", text)]
+        words += ["--lower-is-better"] * manifest.lower_is_better
+        return shlex.join(["idum", "train", str(path), *words])
 
     @property
     def id_column(self) -> str:
@@ -90,16 +111,24 @@ class Export:
                 return
             after = rows[-1].serial
 
+    def _chances(
+        self, logged: str, reason: str, intended: str | None, reconsidered: bool
+    ) -> dict[str, float]:
+        if self.campaign.state.reconsidered and intended is None and not reconsidered:
+            return chances_left(json.loads(logged), reason, self.campaign.terms.holdout)
+        return json.loads(logged)
+
     def _as_log(self, page: pl.DataFrame) -> pl.DataFrame:
         manifest, offers = self.manifest, list(self.campaign.terms.offers)
         records = [msgspec.json.decode(text or "{}") for text in page["features"]]
-        known = {text: json.loads(text) for text in page["chances"].unique()}
-        chances = [known[text] for text in page["chances"]]
+        kinds = page.select("chances", "reason", "intended", "reconsidered").rows()
+        known = {kind: self._chances(*kind) for kind in set(kinds)}
+        chances = [known[kind] for kind in kinds]
         received = [
             chance[offer] if offer else 1 - sum(chance.values())
             for chance, offer in zip(chances, page["offer"], strict=True)
         ]
-        closed = pl.col("decided") <= self.until
+        closed = (pl.col("decided") <= self.until) & self.absent_is_zero
         return page.select(
             pl.col("user_id").alias(self.id_column),
             *as_logged(manifest.features, records, page["decided"]),

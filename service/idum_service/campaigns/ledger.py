@@ -1,37 +1,35 @@
 """Campaigns and their decisions in the database, the same for SQLite and PostgreSQL.
 
 Every change to a campaign happens inside `locked`, so a decision and its debit commit together. The
-table's own constraints (one decision for each user; spent within budget) stand behind the code.
+table's own constraints (one decision for each user; none past the budget) stand behind the code.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from idum.errors import NotFound, quoted
-from idum_service.campaigns.campaign import Campaign, State
+from idum.errors import IdumError, NotFound, near_spelling, quoted
+from idum.ids import canonical
+from idum.settings import settings
+from idum.store import Store
+from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.choosing import Answer
+from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 from idum_service.database import Database
+from idum_service.joins import SAMPLE_IDS
 from idum_service.tables import campaigns, decisions, exclusions
 
 LOOKUP_KEYS = 5_000
-DECISION_COLUMNS = (
-    "key",
-    "campaign",
-    "decided",
-    "model",
-    *Answer._fields,
-    "charged",
-    "chances",
-    "user_id",
-    "features",
-)
+OLD_SPELLINGS = ("{}.0", "{}.00", "{}.000000", "{}.000000000", " {}", "{} ", " {} ")
+"""How tools often respell an id."""
+Keyed = Mapping[bytes, str]
+"""Users by key, each with their id as it was written."""
 
 _terms = lru_cache(maxsize=256)(Terms.model_validate_json)
 _by_name = sa.select(campaigns).where(campaigns.c.name == sa.bindparam("name"))
@@ -40,14 +38,25 @@ _save = campaigns.update().where(campaigns.c.id == sa.bindparam("campaign"))
 
 
 class Ledger:
-    def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
-        self.database, self.clock = database, clock
+    def __init__(
+        self, database: Database, clock: Callable[[], float] = time.time, store: Store | None = None
+    ) -> None:
+        """`store` is read for campaigns that were made before they kept their model's facts."""
+        self.database = database
+        self.clock = clock
+        self._store = store or Store(settings().store)
+        self._facts: dict[str, ModelFacts] = {}
 
     def all(self) -> list[Campaign]:
         with self.database.reading() as connection:
             return [
-                _campaign(row) for row in connection.execute(campaigns.select().order_by("name"))
+                self._campaign(row)
+                for row in connection.execute(campaigns.select().order_by("name"))
             ]
+
+    def names(self) -> list[str]:
+        with self.database.reading() as connection:
+            return list(connection.scalars(sa.select(campaigns.c.name)))
 
     def read(self, connection: sa.Connection, name: str, lock: bool = False) -> Campaign:
         row = (
@@ -55,8 +64,10 @@ class Ledger:
             and connection.execute(_for_update if lock else _by_name, {"name": name}).first()
         )
         if not row:
-            raise NotFound(f"There is no campaign {quoted(name)}.")
-        return _campaign(row)
+            near = near_spelling(name, connection.scalars(sa.select(campaigns.c.name)))
+            hint = f" Did you mean {quoted(near)}?" if near else ""
+            raise NotFound(f"There is no campaign {quoted(name)}.{hint}")
+        return self._campaign(row)
 
     @contextmanager
     def locked(self, name: str) -> Iterator[tuple[sa.Connection, Campaign]]:
@@ -66,18 +77,13 @@ class Ledger:
         """
         with self.database.writing() as connection:
             campaign = self.read(connection, name, lock=True)
-            self._release(connection, campaign)
             yield connection, campaign
             connection.execute(_save, {"campaign": campaign.id, **row_of(campaign)})
 
     def settled(self, name: str) -> Campaign:
-        """The campaign as it stands, after any reservations that are due have been released."""
+        """The campaign as the last commit left it."""
         with self.database.reading() as connection:
-            campaign = self.read(connection, name)
-        if any(offer.deferred for offer in campaign.terms.offers.values()):
-            with self.locked(name) as (_, campaign):
-                pass
-        return campaign
+            return self.read(connection, name)
 
     def lookup(
         self,
@@ -85,54 +91,87 @@ class Ledger:
         table: sa.Table,
         columns: Sequence[str],
         campaign: Campaign,
-        keys: Sequence[bytes],
-    ) -> Iterator[Any]:
-        """One campaign's rows for some keys: the key, then the columns."""
-        names = ", ".join(["key", *columns])
-        # Adding 0 keeps the planner on the index of keys, and off that of the whole campaign.
-        start = f"SELECT {names} FROM {table.name} WHERE campaign + 0 = {campaign.id:d} AND key IN"
-        for first in range(0, len(keys), LOOKUP_KEYS):
-            some = tuple(keys[first : first + LOOKUP_KEYS])
+        users: Keyed,
+    ) -> Iterator[tuple[bytes, sa.Row[Any]]]:
+        """One campaign's rows for some users, each with its user's key."""
+        old = self._old_keys(users) if campaign.state.old_keys else {}
+        for row in self.rows(connection, table, ["key", *columns], campaign, [*old, *users]):
+            yield old.get(row[0], row[0]), row
+
+    def rows(
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        columns: Sequence[str],
+        campaign: Campaign,
+        hashes: Sequence[bytes],
+    ) -> Iterator[sa.Row[Any]]:
+        """One campaign's rows in which the first of the columns is one of the hashes."""
+        # Adding 0 keeps the planner on the index of hashes, and off that of the whole campaign.
+        start = f"SELECT {', '.join(columns)} FROM {table.name} "
+        start += f"WHERE campaign + 0 = {campaign.id:d} AND {columns[0]} IN"
+        for first in range(0, len(hashes), LOOKUP_KEYS):
+            some = tuple(hashes[first : first + LOOKUP_KEYS])
             yield from connection.exec_driver_sql(
                 f"{start} ({self.database.marks(len(some))})", some
             ).all()
 
+    def missing(
+        self, connection: sa.Connection, table: sa.Table, campaign: Campaign, users: Keyed
+    ) -> list[str]:
+        """The ids of those who have no row."""
+        found = {key for key, _ in self.lookup(connection, table, (), campaign, users)}
+        return [id for key, id in users.items() if key not in found]
+
+    def some_decided(self, connection: sa.Connection, campaign: Campaign) -> list[str]:
+        """A sample of the ids that the campaign has decided for."""
+        query = sa.select(decisions.c.user_id).where(
+            decisions.c.campaign == campaign.id, decisions.c.user_id.is_not(None)
+        )
+        return list(connection.scalars(query.limit(SAMPLE_IDS)))
+
     def answers(
-        self, connection: sa.Connection, campaign: Campaign, keys: Sequence[bytes], others: int = 0
+        self, connection: sa.Connection, campaign: Campaign, users: Keyed, others: int = 0
     ) -> dict[bytes, Answer]:
-        """For those who need no new decision: they have one, or they are excluded.
+        """For those who need no new decision: they are excluded, or else they have one.
 
         `others` is how many of the campaign's decisions are known to be for other users.
         """
-        found = {}
-        if campaign.state.excluded:
-            excluded = Answer(None, 0, None, "excluded")
-            found = {
-                row[0]: excluded for row in self.lookup(connection, exclusions, (), campaign, keys)
-            }
+        found: dict[bytes, Answer] = {}
         if campaign.state.decided > others:
-            found |= {
-                row[0]: Answer(*row[1:])
-                for row in self.lookup(connection, decisions, Answer._fields, campaign, keys)
-            }
+            for key, row in self.lookup(connection, decisions, Answer._fields, campaign, users):
+                # Of several old decisions for one user, an offer counts, and then the user's own.
+                if key not in found or (row.offer and (row.key == key or not found[key].offer)):
+                    found[key] = Answer._make(row[1:])
+        if campaign.state.excluded:
+            for key, _ in self.lookup(connection, exclusions, (), campaign, users):
+                found[key] = Answer(None, 0, None, "excluded")
         return found
 
-    def _release(self, connection: sa.Connection, campaign: Campaign) -> None:
-        """Free what was reserved for users whose outcome window has closed with no conversion."""
-        deferred = [name for name, offer in campaign.terms.offers.items() if offer.deferred]
-        until = campaign.closed_until(self.clock())
-        if not deferred or until <= campaign.state.released_until:
-            return
-        due = decisions.update().where(
-            decisions.c.campaign == campaign.id,
-            decisions.c.decided > campaign.state.released_until,
-            decisions.c.decided <= until,
-            decisions.c.offer.in_(deferred),
-            decisions.c.charged > 0,
-            sa.func.coalesce(decisions.c.outcome, 0) == 0,
-        )
-        campaign.spent -= sum(connection.scalars(due.values(charged=0).returning(decisions.c.cost)))
-        campaign.state.released_until = until
+    def _old_keys(self, users: Keyed) -> dict[bytes, bytes]:
+        """Other keys that these users' rows may be under, each with the user's own.
+
+        Up to release 0.2.0 an id was hashed as it was written. The migration gave the rows their
+        new key wherever the id was still known. An exclusion or an erased user's decision holds
+        only the hash, so it is looked for under the likely spellings.
+        """
+        old: dict[bytes, bytes] = {}
+        for key, id in users.items():
+            plain = canonical(id)
+            guesses = {id, plain.upper(), *(form.format(plain) for form in OLD_SPELLINGS)}
+            spellings = [guess for guess in guesses if guess != plain and canonical(guess) == plain]
+            further = [key + bytes([place]) for place in (1, 2, 3)]  # Decided more than once.
+            old |= dict.fromkeys([*self.database.hashes(spellings), *further], key)
+        return old
+
+    def _campaign(self, row: sa.Row[Any]) -> Campaign:
+        state = msgspec.json.decode(row.state, type=State)
+        if state.facts is None and row.model not in self._facts:
+            with suppress(IdumError):  # Whatever cannot do without them says so.
+                self._facts[row.model] = ModelFacts.of(self._store.open(row.model))
+        state.facts = state.facts or self._facts.get(row.model)
+        spent = row.spent + state.unfunded
+        return Campaign(row.id, row.name, row.model, _terms(row.terms), spent, state)
 
 
 def row_of(campaign: Campaign) -> dict[str, Any]:
@@ -140,17 +179,6 @@ def row_of(campaign: Campaign) -> dict[str, Any]:
         "model": campaign.model,
         "terms": campaign.terms.model_dump_json(),
         "budget": campaign.budget,
-        "spent": campaign.spent,
+        "spent": campaign.spent - campaign.state.unfunded,
         "state": msgspec.json.encode(campaign.state).decode(),
     }
-
-
-def _campaign(row: Any) -> Campaign:
-    return Campaign(
-        row.id,
-        row.name,
-        row.model,
-        _terms(row.terms),
-        row.spent,
-        msgspec.json.decode(row.state, type=State),
-    )

@@ -1,43 +1,111 @@
 """Create a campaign and change it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
-from idum.allocation import Rule
+from idum.allocation import Offer, Rule
 from idum.bundle import Bundle
 from idum.errors import Conflict, IdumError, explained, listed, quoted
 from idum.store import Store, check_compatible
-from idum_service.campaigns.campaign import Campaign, State
+from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import Ledger, row_of
+from idum_service.campaigns.reservations import change_window
+from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
-from idum_service.tables import campaigns, exclusions
+from idum_service.tables import campaigns
 
 NAME = re.compile(r"\w[\w .-]{0,63}")
 
 
-def put(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) -> Campaign:
-    """Create it on the current model. Sent again, the terms that are given replace the old ones."""
+class NameTaken(Conflict):
+    """A campaign of that name exists."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    campaign: Campaign
+    created: bool
+    changed: dict[str, dict[str, Any]]
+    """Each term that was changed: what it was changed `from`, and `to`."""
+
+
+def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) -> Saved:
+    """Start a campaign on the current model. A name that is taken is refused."""
     if not NAME.fullmatch(name):
         raise IdumError(
             "A campaign's name is 1 to 64 letters, digits, spaces, dots and dashes; "
             f"got {quoted(name)}."
         )
-    if name not in [campaign.name for campaign in ledger.all()]:
+    if name not in ledger.names():
         bundle = store.open()
         new = Campaign(0, name, "", _terms(bundle, given), 0, State(ledger.clock()))
         new.plan_price(bundle)
+        insert = ledger.database.insert_new(campaigns).returning(campaigns.c.id)
         with ledger.database.writing() as connection:
-            connection.execute(ledger.database.insert_new(campaigns), {"name": name, **row_of(new)})
-    with ledger.locked(name) as (_, campaign):
+            new.id = connection.scalar(insert, {"name": name, **row_of(new)}) or 0
+        if new.id:
+            return Saved(new, True, {})
+    raise NameTaken(
+        f"There is a campaign {quoted(name)} already, and it was left as it is. Change its terms "
+        "with `campaign update`, or give the new one another name."
+    )
+
+
+def update(
+    ledger: Ledger, store: Store, name: str, given: Mapping[str, Any], force: bool = False
+) -> Saved:
+    """The terms that are given replace the old ones.
+
+    `force` applies a shorter outcome window to the reservations already made.
+    """
+    with ledger.locked(name) as (connection, campaign):
         bundle, old = store.open(campaign.model), campaign.terms
-        campaign.terms = _terms(bundle, {**dict(old), **given})
-        _check_change(old, campaign)
-        if (campaign.terms.offers, campaign.terms.value) != (old.offers, old.value):
+        campaign.terms = new = _terms(bundle, {**dict(old), **given})
+        now = ledger.clock()
+        change_window(connection, campaign, old.outcome_window.total_seconds(), now, force)
+        _check_change(old, campaign, now)
+        campaign.state.unfunded = max(0, campaign.spent - campaign.budget)
+        if (new.offers, new.value) != (old.offers, old.value):
             campaign.plan_price(bundle)
-    return campaign
+    before, after = old.shown(), new.shown()
+    changed = {
+        term: {"from": before[term], "to": after[term]}
+        for term in after
+        if before[term] != after[term]
+    }
+    return Saved(campaign, False, changed)
+
+
+def put(
+    ledger: Ledger, store: Store, name: str, given: Mapping[str, Any], force: bool = False
+) -> Saved:
+    """`create`, or `update` if the name is taken, so that it is safe to send again."""
+    names = ledger.names()
+    if name not in names:
+        if meant := [other for other in names if _is_slip(name, other)]:
+            raise Conflict(
+                f"There is no campaign {quoted(name)}. Did you mean {quoted(meant[0])}? "
+                "To start another by this name, send the header `If-None-Match: *`."
+            )
+        with suppress(NameTaken):
+            return create(ledger, store, name, given)
+    return update(ledger, store, name, given, force)
+
+
+def _is_slip(name: str, other: str) -> bool:
+    """They differ only in case and punctuation, or in the order of two neighbouring letters."""
+    ours, theirs = (re.sub(r"[ ._-](?!\d)|(?<!\d)[ ._-]", "", n.casefold()) for n in (name, other))
+    swaps = (
+        ours[:i] + ours[i + 1] + ours[i] + ours[i + 2 :]
+        for i in range(len(ours) - 1)
+        if ours[i : i + 2].isalpha() and len(ours) > 3
+    )
+    return ours == theirs or theirs in swaps
 
 
 def _terms(bundle: Bundle, given: Mapping[str, Any]) -> Terms:
@@ -47,18 +115,28 @@ def _terms(bundle: Bundle, given: Mapping[str, Any]) -> Terms:
     except ValidationError as error:
         raise IdumError(explained(error)) from None
     offers = Rule(offers=terms.offers, budget=terms.budget).offers_for(bundle.manifest.arms)
+    _check_charging(bundle, offers)
     return terms.model_copy(update={"offers": offers})
 
 
-def _check_change(old: Terms, campaign: Campaign) -> None:
+def _check_charging(bundle: Bundle, offers: Mapping[str, Offer]) -> None:
+    if bundle.manifest.lower_is_better and any(offer.deferred for offer in offers.values()):
+        raise IdumError(
+            f"An offer cannot be charged on conversion here: {quoted(bundle.manifest.outcome)} is "
+            "an outcome to be lowered, and does not say who used their offer."
+        )
+
+
+def _check_change(old: Terms, campaign: Campaign, now: float) -> None:
     new = campaign.terms
     if new.holdout != old.holdout:
         raise Conflict(
             f"holdout is {old.holdout:g} and cannot change: that would change who is held out."
         )
-    if new.budget < old.budget:
+    if new.budget < old.budget and new.budget < (spent := campaign.spend(now)["spent"]):
         raise Conflict(
-            f"budget is {old.budget:f} and can only rise. To stop spending, pause the campaign."
+            f"budget cannot go below the {spent:,f} that is paid or reserved. Lower it to that, or "
+            "pause the campaign."
         )
     if new.offers != old.offers and campaign.state.decided:
         raise Conflict("offers cannot change once users have been decided. Start another campaign.")
@@ -84,27 +162,22 @@ def move(
                 f"Model {bundle.manifest.version} has no arm {listed(missing)}, "
                 "which the campaign offers."
             )
+        _check_charging(bundle, campaign.terms.offers)
+        _check_same_outcome(campaign, bundle)
         if not force:
             check_compatible(store.open(campaign.model).manifest, bundle.manifest, arms=())
         campaign.plan_price(bundle)
     return campaign
 
 
-def set_excluded(ledger: Ledger, name: str, ids: Sequence[str], excluded: bool = True) -> Campaign:
-    """Add users to the exclusion list, or take them off it.
-
-    A decision already made still stands.
-    """
-    keys = list(set(ledger.database.keys(ids)))
-    with ledger.locked(name) as (connection, campaign):
-        listed_now = {row.key for row in ledger.lookup(connection, exclusions, (), campaign, keys)}
-        changed = [key for key in keys if (key in listed_now) != excluded]
-        if excluded:
-            ledger.database.insert_rows(
-                connection, exclusions, ("key", "campaign"), [(key, campaign.id) for key in changed]
-            )
-        else:
-            for key in changed:
-                connection.execute(exclusions.delete().filter_by(key=key, campaign=campaign.id))
-        campaign.state.excluded += len(changed) if excluded else -len(changed)
-    return campaign
+def _check_same_outcome(campaign: Campaign, bundle: Bundle) -> None:
+    old, new = campaign.state.facts, bundle.manifest
+    alike = old is None or (old.kind, old.lower_is_better) == (
+        new.outcome_kind,
+        new.lower_is_better,
+    )
+    if campaign.state.decided and not alike:
+        raise Conflict(
+            f"Model {new.version} has another kind of outcome, or wants it moved the other way. "
+            "One readout cannot mix the two, so start another campaign."
+        )

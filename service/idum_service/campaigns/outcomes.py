@@ -1,7 +1,7 @@
 """Record what came of decisions. An outcome is the user's total, and a later one replaces it."""
 
-from collections import Counter
 from collections.abc import Sequence
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -9,63 +9,129 @@ import sqlalchemy as sa
 
 from idum import values
 from idum.errors import IdumError, quoted
-from idum.ids import user_ids
+from idum.ids import check_distinct, user_ids
 from idum.tables import Table
-from idum_service.campaigns.ledger import Ledger
+from idum_service import joins
+from idum_service.campaigns import reservations
+from idum_service.campaigns.ledger import Keyed, Ledger
+from idum_service.campaigns.outcome_kinds import wrong_kind
 from idum_service.tables import decisions
 
 CHUNK_USERS = 10_000
-_FOUND = ("serial", "offer", "cost", "charged", "decided")
 _record = decisions.update().where(decisions.c.serial == sa.bindparam("row"))
 
 
+class Recorded(TypedDict):
+    recorded: int
+    unknown: int
+    """Ids for which the campaign has no decision."""
+    unfunded: int
+    """Conversions that came after their money had been released and given to others."""
+    withdrawn: int
+    """Earlier outcomes that a zero has replaced."""
+
+
 def record(
-    ledger: Ledger, name: str, ids: Sequence[str], outcomes: Sequence[float]
-) -> dict[str, int]:
-    """Counts of outcomes `recorded`; of users `unknown` to the campaign; and of `unfunded` ones,
-    who converted after their reservation was released and the budget was spent on others.
+    ledger: Ledger,
+    name: str,
+    ids: Sequence[str],
+    outcomes: Sequence[float],
+    *,
+    complete: bool = False,
+    allow_unmatched: bool = False,
+    in_words: bool = False,
+    chunk_users: int | None = None,
+) -> Recorded:
+    """They are checked whole, then committed at once, or `chunk_users` at a time.
+
+    `complete` says that every conversion in a closed window has now been sent.
     """
-    _check_totals(ids)
-    by_key, unfunded, updates = dict(zip(ledger.database.keys(ids), outcomes, strict=True)), 0, []
-    with ledger.locked(name) as (connection, campaign):
-        for row in ledger.lookup(connection, decisions, _FOUND, campaign, list(by_key)):
-            charged = row.charged
-            if (
-                row.offer
-                and campaign.terms.offers[row.offer].deferred
-                and row.decided <= campaign.state.released_until
-            ):
-                charged = row.cost if by_key[row.key] else 0
-                if campaign.spent + charged - row.charged > campaign.budget:
-                    charged, unfunded = row.charged, unfunded + 1
-                campaign.spent += charged - row.charged
-            updates.append({"row": row.serial, "outcome": by_key[row.key], "charged": charged})
-        if updates:
-            connection.execute(_record, updates)
-    return {"recorded": len(updates), "unknown": len(ids) - len(updates), "unfunded": unfunded}
+    check_distinct(ids, "An outcome is the user's total, so add theirs up first.")
+    in_words = in_words or any(type(outcome) is bool for outcome in outcomes)
+    facts = ledger.settled(name).state.facts
+    if problem := wrong_kind(facts, np.array(outcomes, float), in_words):
+        raise IdumError(f"{problem} Nothing was stored.")
+    users = ledger.database.keyed(ids)
+    if not allow_unmatched:
+        _check_ids(ledger, name, users, strict=complete or chunk_users is not None)
+
+    reports = list(zip(users, ids, outcomes, strict=True))
+    counts = Recorded(recorded=0, unknown=len(ids), unfunded=0, withdrawn=0)
+    size = chunk_users or len(ids) or 1
+    for start in range(0, len(reports), size):
+        _commit(ledger, name, reports[start : start + size], counts)
+    if complete:
+        with ledger.locked(name) as (connection, campaign):
+            reservations.release_unconverted(connection, campaign, ledger.clock())
+    return counts
 
 
-def record_table(ledger: Ledger, name: str, table: Table, id: str, outcome: str) -> dict[str, int]:
-    """The file is checked whole, then committed in chunks."""
+def record_table(
+    ledger: Ledger,
+    name: str,
+    table: Table,
+    id: str,
+    outcome: str,
+    complete: bool = False,
+    allow_unmatched: bool = False,
+) -> Recorded:
     columns = table.column(id), table.column(outcome)
+    if columns[0] == columns[1]:
+        raise IdumError(f"The column {quoted(columns[0])} cannot be both the id and the outcome.")
     frame = pl.concat(batch.select(columns) for _, batch in table.batches())
-    ids, outcomes = user_ids(frame[columns[0]]).to_list(), values.numbers(frame[columns[1]])
+    cells = frame[columns[1]]
+    outcomes = values.numbers(cells)
     if len(gaps := np.flatnonzero(np.isnan(outcomes))):
         raise values.at_row(
             columns[1], int(gaps[0]) + 1, "the outcome is missing. Write 0, or remove the row"
         )
-    _check_totals(ids)
-    counts: Counter[str] = Counter()
-    for start in range(0, len(ids), CHUNK_USERS):
-        chunk = slice(start, start + CHUNK_USERS)
-        counts.update(record(ledger, name, ids[chunk], outcomes[chunk].tolist()))
-    return dict(counts)
+    spellings = cells.unique().cast(pl.String)
+    return record(
+        ledger,
+        name,
+        user_ids(frame[columns[0]]).to_list(),
+        outcomes.tolist(),
+        complete=complete,
+        allow_unmatched=allow_unmatched,
+        in_words=any(values.folded(text) in values.TRUTH for text in spellings),
+        chunk_users=CHUNK_USERS,
+    )
 
 
-def _check_totals(ids: Sequence[str]) -> None:
-    if len(set(ids)) < len(ids):
-        twice = Counter(ids).most_common(1)[0][0]
-        raise IdumError(
-            f"The id {quoted(twice)} appears twice. An outcome is the user's total, "
-            "so add theirs up first."
+def _check_ids(ledger: Ledger, name: str, users: Keyed, strict: bool) -> None:
+    """Other customers' sales are expected, but a `strict` or long list has some of ours too."""
+    ids = list(users.values())
+    if not ids or (len(ids) < joins.FEWEST_IDS and not strict):
+        return
+    with ledger.database.reading() as connection:
+        campaign = ledger.read(connection, name)
+        missed = ledger.missing(connection, decisions, campaign, users)
+        known = ledger.some_decided(connection, campaign) if missed else []
+    joins.check_join(ids, missed, known, "the campaign")
+    if len(missed) == len(ids):
+        raise joins.Unmatched(
+            f"The campaign has decided for none of these {len(ids):,} users, "
+            f"such as {quoted(ids[0])}.",
+            "Check the campaign's name and the column of ids.",
         )
+
+
+def _commit(
+    ledger: Ledger, name: str, reports: Sequence[tuple[bytes, str, float]], counts: Recorded
+) -> None:
+    users = {key: id for key, id, _ in reports}
+    outcomes = {key: float(outcome) for key, _, outcome in reports}
+    updates, found = [], set()
+    with ledger.locked(name) as (connection, campaign):
+        now = ledger.clock()
+        for key, row in ledger.lookup(connection, decisions, reservations.COLUMNS, campaign, users):
+            unfunded = campaign.state.unfunded
+            charged = reservations.settle(campaign, row, outcomes[key], now)
+            counts["unfunded"] += campaign.state.unfunded > unfunded
+            counts["withdrawn"] += bool(row.outcome) and not outcomes[key]
+            updates.append({"row": row.serial, "outcome": outcomes[key], "charged": charged})
+            found.add(key)
+        if updates:
+            connection.execute(_record, updates)
+    counts["recorded"] += len(found)
+    counts["unknown"] -= len(found)

@@ -38,6 +38,9 @@ class Crowd:
         return Crowd(self.demand * (users / self.users if self.users else 0.0), users)
 
 
+NOBODY = Crowd(np.zeros(BINS), 0)
+
+
 def top_rate(gains: Floats, costs: Integers) -> float:
     """The best bin's edge, for users like these."""
     rates = (gains / costs.clip(1))[(gains > 0) & (costs > 0)]

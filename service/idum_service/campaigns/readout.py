@@ -4,32 +4,39 @@ import math
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
-from idum.allocation.money import as_money
 from idum.arrays import Flags, Floats
 from idum.metrics.evidence import Evidence
 from idum.metrics.intervals import Interval
 from idum.pages import render
-from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.campaign import Campaign, Spend
+from idum_service.campaigns.completeness import Refusal, Reports
 from idum_service.campaigns.ledger import Ledger
-from idum_service.tables import decisions
 
 FEWEST_BUYERS = {True: 10, False: 25}
 """In the hold-out, for a yes/no outcome and for an amount. With fewer, an interval misleads."""
 MISMATCH_SCORE = 3.9
+_OPPOSITE = {"estimate": "estimate", "low": "high", "high": "low"}
 VERDICTS = {
-    "gain": "The campaign brought extra outcomes.",
-    "harm": "The campaign lowered outcomes.",
-    "no_effect": "No effect of the campaign can be shown.",
+    "outcomes": {
+        "gain": "The campaign brought extra outcomes.",
+        "harm": "The campaign lowered outcomes.",
+        "no_effect": "No effect of the campaign can be shown.",
+    },
+    "prevented": {
+        "gain": "The campaign lowered the outcome, as it was meant to.",
+        "harm": "The campaign raised the outcome that it was meant to lower.",
+        "no_effect": "No effect of the campaign can be shown.",
+    },
+    "profit": {
+        "gain": "The campaign made a profit.",
+        "harm": "The campaign lost money.",
+        "no_effect": "Neither a profit nor a loss can be shown.",
+    },
 }
 REFUSALS = {
     "no_holdout": "The campaign has nobody in its hold-out, or nobody outside it, to compare.",
     "no_outcomes": "No outcomes have been recorded yet.",
-    "recipients_only": (
-        "Only users who got an offer have outcomes. Send those of every decided user, "
-        "the hold-out too."
-    ),
     "sample_ratio": (
         "The hold-out is far from its planned share, so the groups may not be comparable."
     ),
@@ -38,38 +45,21 @@ REFUSALS = {
 
 
 def readout(ledger: Ledger, name: str) -> dict[str, Any]:
-    campaign = ledger.settled(name)
-    closes_before = campaign.closed_until(ledger.clock())
-    # Users are counted by kind in the database, so any yes/no campaign is a few rows here.
-    kind = [
-        decisions.c.reason == "holdout",
-        decisions.c.decided > closes_before,
-        decisions.c.outcome,
-    ]
-    labelled = [column.label(f"kind{i}") for i, column in enumerate(kind)]
-    query = (
-        sa.select(*labelled, sa.func.count())
-        .where(decisions.c.campaign == campaign.id)
-        .group_by(*labelled)
-    )
+    now = ledger.clock()
     with ledger.database.reading() as connection:
-        groups = np.array([tuple(row) for row in connection.execute(query)], float).reshape(-1, 4)
-        lopsided = recipients_only(connection, campaign)
-    held, is_open, outcome = np.repeat(groups[:, :3], groups[:, 3].astype(int), 0).T
-    result = compare(held == 1, np.nan_to_num(outcome), campaign.terms.holdout)
-    if lopsided or np.isnan(outcome).all():
-        result |= {"refusal": "recipients_only" if lopsided else "no_outcomes", "incremental": None}
-    return _with_money(result, campaign, int(is_open.sum()))
-
-
-def recipients_only(connection: sa.Connection, campaign: Campaign) -> bool:
-    """Outcomes were sent for some who got an offer, and for none of those who did not."""
-    got = decisions.c.offer.is_not(None).label("got")
-    query = sa.select(got, sa.func.count(decisions.c.outcome)).where(
-        decisions.c.campaign == campaign.id
-    )
-    reported = {bool(row[0]): row[1] for row in connection.execute(query.group_by(got))}
-    return bool(reported.get(True)) and reported.get(False) == 0
+        campaign = ledger.read(connection, name)
+        reports = Reports.read(connection, campaign, now)
+    groups, users = reports.groups, reports.groups["users"].to_numpy()
+    held = groups["held"].to_numpy().repeat(users)
+    outcomes = groups["outcome"].fill_null(0).to_numpy().repeat(users)
+    result = compare(held, outcomes, campaign.terms.holdout)
+    no_outcomes = Refusal("no_outcomes", REFUSALS["no_outcomes"])
+    if refusal := reports.refusal() if reports.has_outcomes else no_outcomes:
+        result |= {"refusal": refusal.code, "incremental": None}
+    elif result["refusal"]:
+        refusal = Refusal(result["refusal"], REFUSALS[result["refusal"]])
+    open_windows = int(groups.filter("open")["users"].sum())
+    return _with_money(result, refusal, campaign, campaign.spend(now), open_windows)
 
 
 def compare(held: Flags, y: Floats, holdout: float) -> dict[str, Any]:
@@ -113,36 +103,50 @@ def compare(held: Flags, y: Floats, holdout: float) -> dict[str, Any]:
     return result | {"refusal": None, "incremental": incremental}
 
 
-def _with_money(result: dict[str, Any], campaign: Campaign, open_windows: int) -> dict[str, Any]:
-    refusal, extra, spend = (
-        result["refusal"],
-        result["incremental"],
-        float(as_money(campaign.spent)),
-    )
-    verdict = profit = each = None
-    if refusal is None:
-        verdict = "gain" if extra["low"] > 0 else "harm" if extra["high"] < 0 else "no_effect"
+def _with_money(
+    result: dict[str, Any],
+    refusal: Refusal | None,
+    campaign: Campaign,
+    money: Spend,
+    open_windows: int,
+) -> dict[str, Any]:
+    """Gains are set against what was paid, since a reservation is a cost only with its outcome."""
+    facts, extra, paid = campaign.state.facts, result["incremental"], float(money["paid"])
+    lower_is_better = facts is not None and facts.lower_is_better
+    if extra and lower_is_better:
+        extra = {end: extra[other] and -extra[other] for end, other in _OPPOSITE.items()}
+    verdict = outcome_verdict = profit = each = None
+    if refusal:
+        detail = f"No verdict. {refusal.cause}"
+    else:
+        verdict = outcome_verdict = _verdict(extra)
+        detail = VERDICTS["prevented" if lower_is_better else "outcomes"][verdict]
         if campaign.terms.value is not None:
-            profit = {end: campaign.terms.value * figure - spend for end, figure in extra.items()}
+            profit = {end: campaign.terms.value * figure - paid for end, figure in extra.items()}
+            verdict = _verdict(profit)
+            detail = VERDICTS["profit"][verdict]
         # Where the gain may be nothing, its cost has no upper end.
-        ends = zip(
-            ("estimate", "low", "high"),
-            (extra["estimate"], extra["high"], extra["low"]),
-            strict=True,
-        )
-        each = {end: spend / gain if gain > 0 else None for end, gain in ends}
+        gains = {end: extra[other] for end, other in _OPPOSITE.items()}
+        each = {end: paid / gain if gain > 0 else None for end, gain in gains.items()}
     return {
         "campaign": campaign.name,
         "verdict": verdict,
-        "detail": VERDICTS[verdict] if verdict else f"No verdict. {REFUSALS[refusal]}",
+        "outcome_verdict": outcome_verdict,
+        "detail": detail,
         "provisional": open_windows > 0,
         "open_windows": open_windows,
-        "spend": as_money(campaign.spent),
+        "lower_is_better": lower_is_better,
+        "spend": money["paid"],
+        **money,
         **result,
         "incremental": extra and extra | {"provisional": open_windows > 0},
         "profit": profit,
         "cost_per_outcome": each,
     }
+
+
+def _verdict(gain: dict[str, float]) -> str:
+    return "gain" if gain["low"] > 0 else "harm" if gain["high"] < 0 else "no_effect"
 
 
 def page(result: dict[str, Any]) -> str:
@@ -151,11 +155,12 @@ def page(result: dict[str, Any]) -> str:
 
 def figures(result: dict[str, Any]) -> dict[str, str]:
     """The readout's main lines, in words."""
-    lines = {"Spend": f"{result['spend']:,.2f}"}
+    lines = {key.title(): f"{result[key]:,.2f}" for key in ("paid", "reserved", "overspent")}
+    fewer = result["lower_is_better"]
     for label, key in (
-        ("Extra outcomes", "incremental"),
+        ("Outcomes prevented" if fewer else "Extra outcomes", "incremental"),
         ("Profit", "profit"),
-        ("Cost for each extra outcome", "cost_per_outcome"),
+        (f"Cost for each {'one prevented' if fewer else 'extra outcome'}", "cost_per_outcome"),
     ):
         if result["verdict"] and result[key]:
             estimate, low, high = (

@@ -8,10 +8,13 @@ from idum.allocation.money import as_money
 from idum.allocation.worth import Worth
 from idum.errors import IdumError
 from idum.ids import check_distinct
+from idum_service import joins
 from idum_service.calls import Users
+from idum_service.campaigns import exclusions, matching
 from idum_service.campaigns.choosing import Answer
 from idum_service.campaigns.deciding import Candidates, Decided, Repriced, decide, look
-from idum_service.campaigns.ledger import Ledger
+from idum_service.campaigns.ledger import Keyed, Ledger
+from idum_service.campaigns.notes import notes
 from idum_service.encoding import Encoded, encode_each
 from idum_service.scoring import Serving
 from idum_service.users import FeatureStore
@@ -22,11 +25,23 @@ Result = dict[str, Any] | IdumError
 
 
 class CampaignRequest:
-    def __init__(self, users: Users, campaign: str, dry_run: bool = False) -> None:
+    def __init__(
+        self,
+        users: Users,
+        campaign: str,
+        dry_run: bool = False,
+        reconsider: bool = False,
+        allow_unmatched: bool = False,
+    ) -> None:
         if None in users.ids:
             raise IdumError(f"users[{users.ids.index(None)}]: A campaign needs each user's id.")
-        self.users, self.campaign, self.dry_run = users, campaign, dry_run
+        self.users = users
+        self.campaign = campaign
+        self.dry_run = dry_run
+        self.reconsider = reconsider
+        self.allow_unmatched = allow_unmatched
         self.ids = [id for id in users.ids if id]
+        self.is_mailing = len(self.ids) > MAILING_USERS
         check_distinct(self.ids)
 
 
@@ -36,7 +51,7 @@ def assign(
     store: FeatureStore,
     models: Callable[[str], Serving],
 ) -> list[Result]:
-    """All are for one campaign, and all dry runs or none. A bad request fails alone."""
+    """All are for one campaign, and alike in `dry_run` and `reconsider`. A bad one fails alone."""
     with suppress(Repriced):
         return _assign(requests, ledger, store, models)
     return _assign(requests, ledger, store, models)
@@ -48,47 +63,77 @@ def _assign(
     store: FeatureStore,
     models: Callable[[str], Serving],
 ) -> list[Result]:
-    keys = [ledger.database.keys(request.ids) for request in requests]
-    seen = look(ledger, requests[0].campaign, [key for some in keys for key in some])
-    skips = [{i for i, key in enumerate(some) if key in seen.answers} for some in keys]
+    first, keyed = requests[0], [ledger.database.keyed(request.ids) for request in requests]
+    everyone = {key: id for users in keyed for key, id in users.items()}
+    seen = look(ledger, first.campaign, everyone, reconsider=first.reconsider)
+    mistakes = _mistakes(ledger, seen, requests, keyed, everyone)
+    skips = [{i for i, key in enumerate(users) if not seen.needs_score(key)} for users in keyed]
     serving = models(seen.campaign.model)
     encoder = serving.scorer.encoder
     encoded = encode_each([request.users for request in requests], encoder, store, skips)
-    waiting: dict[bytes, tuple[str, str]] = {}
+    for place, mistake in mistakes.items():
+        encoded[place] = mistake
+    to_decide: dict[bytes, tuple[str, str]] = {}
     matrices = []
-    for request, some, done in zip(requests, keys, encoded, strict=True):
+    for request, keys, done in zip(requests, map(list, keyed), encoded, strict=True):
         if isinstance(done, Encoded):
-            new = [some[i] not in waiting for i in done.places]  # A retry may share the batch.
+            new = [keys[i] not in to_decide for i in done.places]  # A retry may share the batch.
             matrices.append(done.matrix if all(new) else done.matrix[new])
             for i, record in zip(done.places, done.records(encoder), strict=True):
-                waiting.setdefault(some[i], (request.ids[i], record))
+                to_decide.setdefault(keys[i], (request.ids[i], record))
 
-    ids, records = zip(*waiting.values(), strict=True) if waiting else ((), ())
-    dry_run, terms = requests[0].dry_run, seen.campaign.terms
-    scores = serving.score(matrices)
+    ids, records = zip(*to_decide.values(), strict=True) if to_decide else ((), ())
+    terms = seen.campaign.terms
+    scores = serving.score(matrices, counted=not first.dry_run)
     candidates = Candidates(
-        list(waiting),
+        list(to_decide),
         ids,
         records,
         Worth.of(serving.scorer.manifest, scores, terms.offers, terms.value),
         scores.ood,
         looked_up=[id for request in requests for id in request.users.to_look_up],
     )
-    live = all(len(some) <= MAILING_USERS for some in keys)
-    decided = decide(ledger, seen.campaign, candidates, dry_run=dry_run, live=live)
-    decided.answers.update(seen.answers)
+    live = not any(request.is_mailing for request in requests)
+    decided = decide(ledger, seen, candidates, dry_run=first.dry_run, live=live)
+    if not live and decided.new and not first.dry_run:
+        matching.accept_forms(ledger, seen)
+    now = ledger.clock()
     return [
-        done if isinstance(done, IdumError) else _answer(request, some, done, decided)
-        for request, some, done in zip(requests, keys, encoded, strict=True)
+        done if isinstance(done, IdumError) else _answer(request, users, done, decided, now)
+        for request, users, done in zip(requests, keyed, encoded, strict=True)
     ]
 
 
+def _mistakes(
+    ledger: Ledger,
+    seen: Decided,
+    requests: Sequence[CampaignRequest],
+    keyed: Sequence[Keyed],
+    everyone: Keyed,
+) -> dict[int, joins.Unmatched]:
+    """By place: the requests whose ids miss what they are joined to, as if by mistake."""
+    campaign, near, mistakes = seen.campaign, {}, {}
+    if campaign.state.excluded >= joins.FEWEST_IDS and not requests[0].is_mailing:
+        undecided = {key: id for key, id in everyone.items() if key not in seen.answers}
+        near = exclusions.near_misses(ledger, campaign, undecided)
+    for place, (request, users) in enumerate(zip(requests, keyed, strict=True)):
+        try:
+            if request.is_mailing and not request.allow_unmatched:
+                matching.check_mailing(ledger, seen, users, request.users.to_look_up)
+            elif near and not request.allow_unmatched:
+                exclusions.check_near_misses(campaign, near, users)
+        except joins.Unmatched as mistake:
+            mistakes[place] = mistake
+    return mistakes
+
+
 def _answer(
-    request: CampaignRequest, keys: Sequence[bytes], encoded: Encoded, decided: Decided
+    request: CampaignRequest, users: Keyed, encoded: Encoded, decided: Decided, now: float
 ) -> dict[str, Any]:
     """`spend` and `expected_uplift` are of the decisions that this request caused."""
-    assignments, spend, uplift, new = [], 0, 0.0, 0
-    for i, (id, key) in enumerate(zip(request.ids, keys, strict=True)):
+    assignments, new = [], []
+    spend, uplift = 0, 0.0
+    for i, (key, id) in enumerate(users.items()):
         refusal = encoded.refusals.get(i, {})
         answer = decided.answers.get(key) or Answer(None, 0, None, refusal["error"])
         row: dict[str, Any] = {
@@ -101,18 +146,26 @@ def _answer(
             row["uplift"] = answer.uplift
         if "detail" in refusal and key not in decided.answers:
             row["detail"] = refusal["detail"]
+        elif refusal and key in decided.waiting:
+            row["detail"] = f"Not considered again: {refusal['error']}."
         assignments.append(row)
         if key in decided.new:
             decided.new.remove(key)
-            spend, uplift, new = spend + answer.cost, uplift + (answer.uplift or 0), new + 1
+            new.append(id)
+            spend += answer.cost
+            uplift += answer.uplift or 0
     campaign = decided.campaign
-    return {
+    result = {
         "model": campaign.model,
         "campaign": campaign.name,
         "dry_run": request.dry_run,
-        "decided": new,
+        "decided": len(new),
         "spend": as_money(spend),
         "expected_uplift": uplift,
-        "remaining": as_money(campaign.budget - campaign.spent),
+        "remaining": as_money(campaign.left(now)),
+        "new": new,
         "assignments": assignments,
     }
+    if request.is_mailing or campaign.explores_only:
+        result["notes"] = notes(campaign, now)
+    return result

@@ -1,7 +1,7 @@
 """What a campaign's owner decides."""
 
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
@@ -38,6 +38,10 @@ class Terms(BaseModel):
     pause_on_ood: bool = Field(
         True, description="Pause when most recent users are out of distribution."
     )
+
+    def shown(self) -> dict[str, Any]:
+        """As in an answer, with the window in seconds."""
+        return self.model_dump() | {"outcome_window": self.outcome_window.total_seconds()}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,13 +1,16 @@
 """Everything under /campaigns."""
 
+import logging
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from starlette.responses import HTMLResponse, StreamingResponse
 
-from idum.ids import user_id
-from idum_service.campaigns import managing, outcomes, readout
+from idum.errors import NotFound
+from idum.ids import id_text
+from idum_service.campaigns import exclusions, managing, outcomes, readout, whereabouts
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.export import Export
 from idum_service.responses import Json
@@ -16,6 +19,8 @@ from idum_service.schemas import ExclusionsRequest, Fields, MoveRequest, Outcome
 
 router = APIRouter(prefix="/campaigns", tags=["Campaigns"])
 Object = dict[str, Any]
+Star = Literal["*"] | None
+log = logging.getLogger(__name__)
 
 
 def _status(request: Request, campaign: Campaign) -> Object:
@@ -29,20 +34,46 @@ def list_campaigns(request: Request) -> Json:
 
 
 @router.put("/{name}", response_model=Object)
-async def put_campaign(name: str, request: Request) -> Json:
-    """Create a campaign, or change the terms that are given. Its spend is never reset."""
+async def put_campaign(
+    name: str,
+    request: Request,
+    if_none_match: Annotated[Star, Header(description="Only create: 412 if it exists.")] = None,
+    if_match: Annotated[Star, Header(description="Only change: 412 if it does not exist.")] = None,
+    force: Annotated[
+        bool, Query(description="Give reservations already made a shorter `outcome_window` too.")
+    ] = False,
+) -> Json:
+    """Create a campaign, or change the terms that are given. Its spend is never reset.
+
+    The answer says which was done, in `created` and `changed`.
+    """
     worker = worker_of(request)
-    return await answer(
-        request,
-        lambda body: _status(
-            request, managing.put(worker.ledger, worker.store, name, parse(Fields, body).root)
-        ),
-    )
+    ledger, store = worker.ledger, worker.store
+
+    def work(body: bytes) -> Object:
+        given = parse(Fields, body).root
+        try:
+            if if_match:
+                saved = managing.update(ledger, store, name, given, force)
+            else:
+                whereabouts.check_folder(worker.settings, name)
+                save = managing.create if if_none_match else partial(managing.put, force=force)
+                saved = save(ledger, store, name, given)
+        except (NotFound, managing.NameTaken) as error:
+            raise HTTPException(412, str(error)) from None
+        if saved.created:
+            whereabouts.note_started(worker.settings, saved.campaign)
+        if budget := saved.changed.get("budget"):
+            log.warning("The budget of %r went from %s to %s.", name, budget["from"], budget["to"])
+        done = {"created": saved.created, "changed": saved.changed}
+        return _status(request, saved.campaign) | done
+
+    return await answer(request, work)
 
 
 @router.get("/{name}", response_model=Object)
 def get_campaign(name: str, request: Request) -> Json:
-    """Its terms, what it has `spent`, and the offers `issued`."""
+    """Its terms, what it has `paid`, `reserved` and `overspent`, and the offers `issued`."""
     return Json(_status(request, worker_of(request).ledger.settled(name)))
 
 
@@ -74,39 +105,45 @@ async def move(name: str, request: Request) -> Json:
 
 @router.post("/{name}/exclusions", response_model=Object)
 async def exclude(name: str, request: Request) -> Json:
-    """Add users who must get nothing from this campaign."""
-    ledger = worker_of(request).ledger
-    return await answer(
-        request,
-        lambda body: _status(
-            request, managing.set_excluded(ledger, name, parse(ExclusionsRequest, body).ids)
-        ),
-    )
+    """Add users who must get nothing from this campaign, even if they were given an offer."""
+
+    def work(body: bytes) -> Object:
+        asked, ledger = parse(ExclusionsRequest, body), worker_of(request).ledger
+        return _listed(request, exclusions.exclude(ledger, name, asked.ids, asked.allow_unmatched))
+
+    return await answer(request, work)
 
 
 @router.delete("/{name}/exclusions/{id:path}", response_model=Object)
 def readmit(name: str, id: str, request: Request) -> Json:
-    """Take a user off the exclusion list."""
-    return Json(
-        _status(
-            request,
-            managing.set_excluded(worker_of(request).ledger, name, [user_id(id)], False),
-        )
-    )
+    """Take a user off the exclusion list. `unmatched` is 1 if they were not on it."""
+    ledger = worker_of(request).ledger
+    return Json(_listed(request, exclusions.readmit(ledger, name, [id_text(id)], True)))
 
 
-@router.post("/{name}/outcomes", response_model=dict[str, int])
+def _listed(request: Request, listed: exclusions.Listed) -> Object:
+    counts = {"unmatched": len(listed.unmatched), "already_offered": listed.offered}
+    return _status(request, listed.campaign) | counts
+
+
+@router.post("/{name}/outcomes", response_model=Object)
 async def post_outcomes(name: str, request: Request) -> Json:
     """Record each user's total outcome, whether or not they got an offer.
 
     A later value replaces it.
     """
 
-    def work(body: bytes) -> dict[str, int]:
-        sent = parse(OutcomesRequest, body).outcomes
-        return outcomes.record(
-            worker_of(request).ledger, name, [o["id"] for o in sent], [o["outcome"] for o in sent]
+    def work(body: bytes) -> Object:
+        sent, ledger = parse(OutcomesRequest, body), worker_of(request).ledger
+        counts = outcomes.record(
+            ledger,
+            name,
+            [each["id"] for each in sent.outcomes],
+            [each["outcome"] for each in sent.outcomes],
+            complete=sent.complete,
+            allow_unmatched=sent.allow_unmatched,
         )
+        return {**counts, **ledger.settled(name).spend(ledger.clock())}
 
     return await answer(request, work)
 

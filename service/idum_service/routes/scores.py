@@ -32,6 +32,7 @@ ASSIGNMENT = pl.Schema(
         "uplift": pl.Float64,
         "reason": pl.String,
         "detail": pl.String,
+        "new": pl.Boolean,
     }
 )
 Result = TypeVar("Result")
@@ -61,9 +62,9 @@ class Scores:
         if not _small(call):
             return await self._aside(lambda: self._assign(call, *self._read_assign(call)))
         users, rule = self._read_assign(call)
-        if isinstance(rule, Rule) or rule.dry_run or len(users) > MAILING_USERS:
+        if isinstance(rule, Rule) or rule.dry_run or rule.reconsider or len(users) > MAILING_USERS:
             return await self._aside(self._assign, call, users, rule)
-        request = CampaignRequest(users, rule.campaign)
+        request = CampaignRequest(users, rule.campaign, allow_unmatched=rule.allow_unmatched)
         return _decisions(call, await self._worker.decide(rule.campaign, request))
 
     def _compute(self, call: Call) -> Response | Users:
@@ -77,7 +78,7 @@ class Scores:
     def _assign(self, call: Call, users: Users, rule: Rule | FromCampaign) -> Response:
         worker = self._worker
         if isinstance(rule, FromCampaign):
-            request = CampaignRequest(users, rule.campaign, rule.dry_run)
+            request = CampaignRequest(users, **dict(rule))
             return _decisions(call, _only(worker.decide.work([request])))
         summary, rows = scoring.assign(users, rule, worker.serving, worker.features)
         if call.wants_arrow:
@@ -125,5 +126,9 @@ def _scores(call: Call, uplifts: scoring.Uplifts) -> Response:
 def _decisions(call: Call, answer: dict[str, Any]) -> Response:
     if not call.wants_arrow:
         return Json(answer)
-    rows = [row | {"cost": float(row["cost"])} for row in answer.pop("assignments")]
+    new = dict.fromkeys(answer.pop("new"), True)
+    rows = [
+        row | {"cost": float(row["cost"]), "new": new.get(row["id"])}
+        for row in answer.pop("assignments")
+    ]
     return arrow(answer, pl.DataFrame(rows, ASSIGNMENT))

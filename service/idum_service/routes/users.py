@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request
 
 from idum.errors import quoted
-from idum.ids import user_id
+from idum.ids import id_text, user_id
 from idum_service.responses import Json
 from idum_service.routes import answer, worker_of
 from idum_service.schemas import StoredUser, UserRequest, as_stored, parse
@@ -43,7 +43,7 @@ def get_user(id: str, request: Request) -> Json:
 @router.delete(PATH, status_code=204)
 def delete_user(id: str, request: Request) -> None:
     """Erase a user's features and id: from the store, the cache and every campaign's decisions."""
-    if not worker_of(request).features.delete(user_id(id)):
+    if not worker_of(request).features.delete(id_text(id)):
         raise _unknown(id)
 
 

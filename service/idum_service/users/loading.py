@@ -10,10 +10,11 @@ import polars.selectors as cs
 from idum import values
 from idum.errors import IdumError, quoted
 from idum.features import holds_categories
-from idum.ids import check_distinct, user_ids
+from idum.ids import canonical_ids, check_distinct, user_ids
 from idum.settings import settings
 from idum.tables import Source, Table, as_json
-from idum_service.users.store import FeatureStore
+from idum_service.joins import check_near_misses
+from idum_service.users.store import FeatureStore, absent, some_stored
 
 CHUNK_USERS = 5_000
 
@@ -33,6 +34,7 @@ def load_features(
     id: str,
     database_url: str | None = None,
     redis_url: str | None = None,
+    allow_unmatched: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Loaded:
     """Replace the features of every user in the table; other users keep theirs.
@@ -53,11 +55,23 @@ def load_features(
 
     informed = True
     with closing(FeatureStore(settings(database_url=database_url, redis_url=redis_url))) as store:
+        if not allow_unmatched:
+            _check_spelling(store, ids)
         for row, batch in table.batches(CHUNK_USERS):
             objects = as_json(batch.drop(cs.by_name(column)))
             informed &= store.put(dict(zip(ids.slice(row - 1, len(batch)), objects, strict=True)))
             progress(f"Stored {row - 1 + len(batch):,} of {len(ids):,} users")
     return Loaded(len(ids), informed, list(doubts.values()))
+
+
+def _check_spelling(store: FeatureStore, ids: pl.Series) -> None:
+    """Under respelt ids the load would add users, and leave the old features in use."""
+    with store.database.reading() as connection:
+        known = pl.Series(some_stored(connection), dtype=pl.String)
+        passed_over = known.filter(~known.is_in(canonical_ids(ids).implode())).to_list()
+        if passed_over:
+            given = ids.to_list()
+            check_near_misses(given, absent(connection, given), passed_over, "the feature store")
 
 
 def _check(features: pl.DataFrame, first_row: int) -> dict[str, str]:

@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 import sqlalchemy as sa
 
+from idum.ids import canonical
 from idum.settings import Settings
 from idum_service.database import Database
+from idum_service.joins import SAMPLE_IDS
 from idum_service.tables import decisions, user_features
 from idum_service.users.cache import Cache
 
@@ -44,10 +46,11 @@ class FeatureStore:
             self._cache.close()
 
     def get(self, ids: Sequence[str], cached: bool = True) -> dict[str, Stored]:
-        """The users that are known, fresh or not."""
+        """The users that are known, fresh or not, under their ids as given."""
         if not ids:
             return {}
-        distinct = list(dict.fromkeys(ids))
+        spelled = {id: canonical(id) for id in ids}
+        distinct = list(dict.fromkeys(spelled.values()))
         found: dict[str, bytes] = {}
         for start in range(0, len(distinct), CHUNK_USERS):
             chunk = distinct[start : start + CHUNK_USERS]
@@ -56,7 +59,7 @@ class FeatureStore:
                 if self._cache and cached
                 else self._fetch(chunk)
             )
-        return {id: _decode(stored) for id, stored in found.items()}
+        return {id: _decode(found[user]) for id, user in spelled.items() if user in found}
 
     def is_stale(self, user: Stored) -> bool:
         return self._max_age is not None and time.time() - user.updated > self._max_age
@@ -67,6 +70,7 @@ class FeatureStore:
         Returns False if Redis did not hear of it, and may hold old values until they expire.
         """
         now = time.time()
+        features = {canonical(id): record for id, record in features.items()}
         # In one order, so that two writers cannot deadlock.
         rows = [{"id": id, "features": features[id], "updated": now} for id in sorted(features)]
         with self.database.writing() as connection:
@@ -75,6 +79,7 @@ class FeatureStore:
 
     def delete(self, id: str) -> bool:
         """Erase the user, from every campaign's decisions too. Returns whether they were known."""
+        id = canonical(id)
         with self.database.writing() as connection:
             known = connection.execute(user_features.delete().where(_id == id)).rowcount
             known += erase_decisions(self.database, connection, id)
@@ -92,13 +97,22 @@ class FeatureStore:
 
 def absent(connection: sa.Connection, ids: Sequence[str]) -> set[str]:
     """Those who are not stored. The others cannot be deleted until the transaction ends."""
-    missing = set(ids)
-    for start in range(0, len(ids), CHUNK_USERS):
-        missing -= set(connection.scalars(_hold, {"ids": ids[start : start + CHUNK_USERS]}))
-    return missing
+    missing = {canonical(id): id for id in ids}
+    users = list(missing)
+    for start in range(0, len(users), CHUNK_USERS):
+        for user in connection.scalars(_hold, {"ids": users[start : start + CHUNK_USERS]}):
+            del missing[user]
+    return set(missing.values())
+
+
+def some_stored(connection: sa.Connection) -> list[str]:
+    """A sample of the stored users' ids."""
+    return list(connection.scalars(sa.select(_id).limit(SAMPLE_IDS)))
 
 
 def erase_decisions(database: Database, connection: sa.Connection, id: str) -> int:
-    (key,) = database.keys([id])
-    theirs = decisions.update().where(decisions.c.key == key, decisions.c.user_id.is_not(None))
+    (key,) = database.keyed([id])
+    # A user who was once decided under several spellings has a longer key for each further one.
+    keys = decisions.c.key.between(key, key + b"\xff")
+    theirs = decisions.update().where(keys, decisions.c.user_id.is_not(None))
     return connection.execute(theirs.values(user_id=None, features=None, uplift=None)).rowcount

@@ -1,0 +1,193 @@
+"""Notice a group of users whose outcomes were left out, which would pass for an effect.
+
+A user with no outcome counts as zero, so a file may list buyers alone. Three signs tell a gap from
+that, and from a real effect:
+
+- Nearly everyone in one group has an outcome, zeros included, and in another group many have none.
+- Users whom the policy meant to get nothing got nothing both in the hold-out and outside it, so
+  they must buy alike in both.
+- A group has next to no buyers, where the other groups and the model's own log lead one to expect
+  many.
+
+A group in which nearly everyone has an outcome is never doubted, so sending its zeros settles it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+import sqlalchemy as sa
+
+from idum.errors import quoted
+from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.outcome_kinds import wrong_kind
+from idum_service.tables import decisions
+
+EVIDENCE = math.log(1e4)
+"""By Chernoff's bound, chance passes this log likelihood ratio less than once in 10,000."""
+NEARLY_ALL, NEARLY_NONE = 0.95, 0.05
+STRAYS = 2
+"""So many outcomes in a group are as good as none."""
+FEWEST_EXPECTED = 12
+"""With fewer outcomes to expect, their absence may be chance."""
+CURE = "Send the outcomes of every decided user, the hold-out too, with 0 for those who had none."
+_GROUPS = pl.Schema(
+    dict.fromkeys(["held", "unchosen", "reconsidered", "open", "later"], pl.Boolean)
+    | {"offer": pl.String, "outcome": pl.Float64, "users": pl.Int64}
+)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    users: int
+    reported: int
+    buyers: int
+
+    @classmethod
+    def of(cls, groups: pl.DataFrame, *conditions: pl.Expr) -> Self:
+        users, outcome = pl.col("users"), pl.col("outcome")
+        sums = groups.filter(*conditions).select(
+            users=users.sum(),
+            reported=users.filter(outcome.is_not_null()).sum(),
+            buyers=users.filter(outcome != 0).sum(),
+        )
+        return cls(*sums.row(0))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.reported >= NEARLY_ALL * self.users
+
+    @property
+    def has_zeros(self) -> bool:
+        return self.reported - self.buyers > STRAYS
+
+
+@dataclass(frozen=True)
+class Reports:
+    """A campaign's users, counted by group and outcome. Any yes/no campaign is a few rows."""
+
+    campaign: Campaign
+    groups: pl.DataFrame
+    until: float
+    """The outcomes of decisions up to this time are final."""
+
+    @classmethod
+    def read(cls, connection: sa.Connection, campaign: Campaign, now: float) -> Self:
+        column, until = decisions.c, campaign.closed_until(now)
+        ours = column.campaign == campaign.id
+        last = sa.select(column.decided).where(ours, column.outcome.is_not(None))
+        reported_until = connection.scalar(last.order_by(column.decided.desc()).limit(1))
+        kinds = [
+            column.reason == "holdout",
+            column.intended.is_(None),
+            column.reconsidered,
+            column.decided > until,
+            column.decided > (reported_until or 0.0),
+            column.offer,
+            column.outcome,
+        ]
+        labelled = [kind.label(f"kind{i}") for i, kind in enumerate(kinds)]
+        query = sa.select(*labelled, sa.func.count()).where(ours).group_by(*labelled)
+        groups = pl.DataFrame(list(map(tuple, connection.execute(query))), _GROUPS, orient="row")
+
+        # A later mailing with no outcome at all has not been reported, whatever the clock says.
+        earlier = Tally.of(groups, ~pl.col("later"))
+        overdue = Tally.of(groups, pl.col("later"), ~pl.col("open")).users
+        if earlier.users and overdue * earlier.reported / earlier.users >= FEWEST_EXPECTED:
+            return cls(campaign, groups.with_columns(open="later"), reported_until or until)
+        return cls(campaign, groups, until)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.groups["outcome"].count() > 0
+
+    def refusal(self, closed_only: bool = False) -> Refusal | None:
+        """Why the outcomes that there are cannot be trusted, if they cannot."""
+        outcomes = self.groups.drop_nulls("outcome")
+        each = outcomes["outcome"].to_numpy().repeat(outcomes["users"].to_numpy())
+        if problem := wrong_kind(self.campaign.state.facts, each):
+            return Refusal("wrong_outcome_kind", problem)
+        # Zeros are often sent only once a window has closed, so the two are judged apart.
+        reported = self.groups.filter(~pl.col("later"))
+        closed, still_open = reported.filter(~pl.col("open")), reported.filter("open")
+        again = Tally.of(self.groups, pl.col("reconsidered"))
+        for groups in [closed] if closed_only and len(closed) else [closed, still_open]:
+            if refusal := _gap(groups, again, self.campaign):
+                return refusal
+        return None
+
+
+def _gap(groups: pl.DataFrame, again: Tally, campaign: Campaign) -> Refusal | None:
+    """`again` are all who were considered again, whether or not they are among `groups`."""
+    held, offer, facts = pl.col("held"), pl.col("offer"), campaign.state.facts
+    usual = facts.buyer_share if facts else 1.0
+    untreated, treated = Tally.of(groups, offer.is_null()), Tally.of(groups, offer.is_not_null())
+    none_at_all = treated.reported and untreated.users and not untreated.reported
+    if none_at_all or _is_empty(untreated, treated, usual):
+        return Refusal("recipients_only", f"Only users who got an offer have outcomes. {CURE}")
+
+    hold_out, others = "in the hold-out", "who got no offer, outside the hold-out"
+    members = {hold_out: held, others: ~held & offer.is_null()}
+    members |= {f"who got {quoted(name)}": offer.eq_missing(name) for name in campaign.terms.offers}
+    tallies = {name: Tally.of(groups, member) for name, member in members.items()}
+    alike = pl.col("unchosen") & offer.is_null() & ~pl.col("reconsidered")
+    inside, outside = Tally.of(groups, alike, held), Tally.of(groups, alike, ~held)
+    # Those who were considered again began outside, but their offers may have had a real effect.
+    buyers, users = outside.buyers + again.buyers, outside.users + again.users
+    ratio = 0.25 if again.users else 0.75
+    unlike = {
+        hold_out: _is_rarer(inside.buyers, inside.users, buyers, users, ratio),
+        others: _is_rarer(buyers, users, inside.buyers, inside.users, ratio),
+    }
+    for name, group in tallies.items():
+        # Zeros may have been sent for recipients alone, to free their reservations.
+        peers = tallies if group.has_zeros else (hold_out, others)
+        # The policy passes over those who seldom buy, so few buyers among them prove nothing.
+        empty = name != others and _is_empty(group, Tally.of(groups, ~members[name]), usual)
+        has_gaps = any(_has_gaps(group, tallies[peer]) for peer in peers)
+        if not group.is_whole and (empty or has_gaps or unlike.get(name)):
+            return Refusal(
+                "missing_outcomes",
+                f"Outcomes seem to be missing for the users {name}: {group.reported:,} of "
+                f"{group.users:,} have one, too few beside the rest. {CURE}",
+            )
+    return None
+
+
+def _is_empty(group: Tally, rest: Tally, usual_share: float) -> bool:
+    if group.is_whole or not rest.users:
+        return False
+    if rest.is_whole and group.reported <= STRAYS and group.users >= 2 * FEWEST_EXPECTED:
+        return True
+    expected = group.users * min(rest.buyers / rest.users, usual_share)
+    return expected >= FEWEST_EXPECTED and group.buyers <= max(STRAYS, NEARLY_NONE * expected)
+
+
+def _has_gaps(group: Tally, peer: Tally) -> bool:
+    gaps, peers_gaps = group.users - group.reported, peer.users - peer.reported
+    return (
+        peer.is_whole
+        and peer.has_zeros
+        and _is_rarer(peers_gaps, peer.users, gaps, group.users, 0.5)
+    )
+
+
+def _is_rarer(count: int, users: int, other_count: int, other_users: int, ratio: float) -> bool:
+    """Whether the first rate is surely below `ratio` times the second.
+
+    Given the two counts' total, the first is binomial.
+    """
+    if not (users and other_count):
+        return False
+    share, total = ratio * users / (ratio * users + other_users), count + other_count
+    if count >= share * total:
+        return False
+    sides = ((count, share), (other_count, 1 - share))
+    return sum(n * math.log(n / (total * chance)) for n, chance in sides if n) > EVIDENCE

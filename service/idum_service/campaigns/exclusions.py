@@ -1,0 +1,112 @@
+"""Users who must get nothing, and the checks that the list really names them.
+
+A list is often loaded before any user is known, and only its hashes are kept. So it is judged
+twice: against the users known when it is loaded, and against each mailing when that arrives.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from idum.errors import quoted
+from idum_service import joins
+from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.ledger import Keyed, Ledger
+from idum_service.tables import decisions, exclusions
+from idum_service.users.store import absent, some_stored
+
+_remove = exclusions.delete().where(
+    exclusions.c.key == sa.bindparam("user"), exclusions.c.campaign == sa.bindparam("of")
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """What came of a change to the list."""
+
+    campaign: Campaign
+    unmatched: Sequence[str]
+    """Ids added that no known user has, or ids to remove that were not on the list."""
+    offered: int = 0
+    """Users added who had been given an offer already."""
+
+
+def exclude(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool = False) -> Listed:
+    """An earlier decision stays in the ledger, with its cost, but is no longer given out."""
+    users = ledger.database.keyed(ids)
+    with ledger.database.reading() as connection:
+        campaign = ledger.read(connection, name)
+        given = {
+            key: row.offer
+            for key, row in ledger.lookup(connection, decisions, ["offer"], campaign, users)
+        }
+        unknown = sorted(absent(connection, [id for key, id in users.items() if key not in given]))
+        known = []
+        if len(unknown) >= joins.FEWEST_NEAR_MISSES:
+            known = ledger.some_decided(connection, campaign) + some_stored(connection)
+    unmet_form = None
+    if not allow_unmatched:
+        joins.check_join(list(users.values()), unknown, known, "this database")
+        unmet_form = joins.common_form(ids) if len(unknown) == len(users) else None
+
+    with ledger.locked(name) as (connection, campaign):
+        added = ledger.database.keyed(ledger.missing(connection, exclusions, campaign, users))
+        alike = ledger.database.hashes(map(joins.loosely, added.values()))
+        rows = [(key, campaign.id, loose) for key, loose in zip(added, alike, strict=True)]
+        ledger.database.insert_rows(connection, exclusions, ("key", "campaign", "alike"), rows)
+        campaign.state.excluded += len(rows)
+        if rows and unmet_form and unmet_form not in campaign.state.unmet_forms:
+            campaign.state.unmet_forms.append(unmet_form)
+    return Listed(campaign, unknown, sum(offer is not None for offer in given.values()))
+
+
+def readmit(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool = False) -> Listed:
+    """Take users off the list."""
+    users = ledger.database.keyed(ids)
+    with ledger.locked(name) as (connection, campaign):
+        found = list(ledger.lookup(connection, exclusions, (), campaign, users))
+        if found:
+            connection.execute(_remove, [{"user": row.key, "of": campaign.id} for _, row in found])
+        elif not allow_unmatched:
+            raise joins.Unmatched(f"None of the {len(users):,} ids is on the exclusion list.")
+        state, removed = campaign.state, {key for key, _ in found}
+        state.excluded -= len(found)
+        gone = joins.common_form([users[key] for key in removed])
+        state.unmet_forms = [form for form in state.unmet_forms if state.excluded and form != gone]
+    return Listed(campaign, [id for key, id in users.items() if key not in removed])
+
+
+def near_misses(ledger: Ledger, campaign: Campaign, users: Keyed) -> dict[bytes, set[bytes]]:
+    """The users who nearly spell an excluded id, each with the keys of the ids so spelt."""
+    if not campaign.state.excluded:
+        return {}
+    alike = ledger.database.hashes(map(joins.loosely, users.values()))
+    listed: dict[bytes, set[bytes]] = {}
+    with ledger.database.reading() as connection:
+        for row in ledger.rows(connection, exclusions, ["alike", "key"], campaign, alike):
+            listed.setdefault(row.alike, set()).add(row.key)
+    return {key: listed[loose] for key, loose in zip(users, alike, strict=True) if loose in listed}
+
+
+def check_near_misses(campaign: Campaign, near: dict[bytes, set[bytes]], users: Keyed) -> None:
+    """`near` is of users who have no answer yet. `users` are all those of the file or request."""
+    # An excluded id that is itself among the users is not a misspelling of another.
+    doubted = [id for key, id in users.items() if key in near and not near[key] <= users.keys()]
+    if len(doubted) >= max(1, joins.CHANCE_SHARE * min(len(users), campaign.state.excluded)):
+        raise joins.Unmatched(
+            f"{len(doubted):,} of these users, such as {quoted(doubted[0])}, differ from an id on "
+            "the exclusion list only in leading zeros, case or punctuation.",
+            "Exclude them under the ids that they have here.",
+        )
+
+
+def check_forms(campaign: Campaign, ids: Collection[str]) -> None:
+    """Stop a mailing that a whole list cannot match, such as one of the wrong column."""
+    for form in campaign.state.unmet_forms:
+        if not joins.has_form(ids, form):
+            raise joins.Unmatched(
+                f"An exclusion list matches none of these users: its ids are {form}, and theirs "
+                f"are {joins.form(next(iter(ids)))}.",
+                "Take that list off with `exclude --remove`, and load it with the users' own ids.",
+            )

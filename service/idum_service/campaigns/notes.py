@@ -1,0 +1,53 @@
+"""What a campaign's owner should know about its money, in words."""
+
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from idum_service.campaigns.campaign import Campaign
+
+EXPLORES_ONLY = (
+    "Its model showed no effect of these offers, so it only explores: a few go out at random, for "
+    "the next model to learn from."
+)
+SHORT_WINDOW = 600
+RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
+
+
+def notes(campaign: "Campaign", now: float) -> list[str]:
+    spend, lines = campaign.spend(now), []
+    if campaign.explores_only:
+        lines.append(EXPLORES_ONLY)
+    window = campaign.terms.outcome_window.total_seconds()
+    if window < SHORT_WINDOW and any(offer.deferred for offer in campaign.terms.offers.values()):
+        lines.append(f"Its outcome window is only {window:g} seconds. A week is written P7D.")
+    if spend["overspent"]:
+        lines.append(
+            f"It is overspent by {spend['overspent']:,f}: conversions were reported after their "
+            "money had been released."
+        )
+    if spend["reserved"]:
+        lines.append(
+            f"{spend['reserved']:,f} is reserved for offers that may still be redeemed. Once a "
+            "window has closed, an outcome of 0 frees its money; so do outcomes sent with "
+            '--complete ("complete": true).'
+        )
+    if campaign.state.decided and campaign.closure(now) != "ended":
+        lines.append(_what_is_left(campaign, spend["remaining"], now))
+    return lines
+
+
+def _what_is_left(campaign: "Campaign", left: Decimal, now: float) -> str:
+    state, to_come = campaign.state, round(campaign.users_to_come(now))
+    waiting = f" {state.turned_away:,} users were turned away for want of money."
+    if left < min(offer.cost for offer in campaign.terms.offers.values()):
+        advice = f"{waiting} If money is freed or added, {RECONSIDER}."
+        return f"{left:,f} is left, too little for an offer.{advice * (state.turned_away > 0)}"
+    if to_come and not campaign.explores_only:
+        advice = f"{waiting} If no more will come, set the audience to {state.decided}, then "
+        advice += f"{RECONSIDER}."
+        kept = f"{left:,f} is left, for the {to_come:,} users of the audience who are yet to come."
+        return kept + advice * (state.turned_away > 0)
+    if state.turned_away:
+        return f"{left:,f} is left.{waiting} To spend it on them, {RECONSIDER}."
+    return f"{left:,f} is left: no other user was worth an offer."

@@ -1,0 +1,41 @@
+"""Whether outcomes are of the kind that the campaign's model predicts: yes or no, or an amount."""
+
+from idum.arrays import Floats
+from idum.errors import quoted
+from idum_service.campaigns.state import ModelFacts
+
+FEWEST_ONES = 5
+SURPRISE = 60
+"""Ones in a row, times how far the log's typical outcome is above 1, that cannot be amounts."""
+
+
+def wrong_kind(facts: ModelFacts | None, outcomes: Floats, in_words: bool = False) -> str | None:
+    """What is wrong, if anything. Outcomes `in_words` were given as yes, no, true or false."""
+    others = outcomes[(outcomes != 0) & (outcomes != 1)]
+    if facts is None:
+        if not len(others):
+            return None
+        return (
+            "The campaign's model is needed to tell whether its outcomes may be amounts. "
+            "Name its store with --store or IDUM_STORE."
+        )
+    name = quoted(facts.outcome)
+    if facts.kind == "binary":
+        if not len(others):
+            return None
+        return (
+            f"The campaign's outcome {name} is yes or no, so each must be 1 or 0; "
+            f"{len(others):,} are not, such as {others[0]:g}. Send 1 for a user who had it at all."
+        )
+    if in_words or (not len(others) and _too_many_ones(facts, int(outcomes.sum()))):
+        return (
+            f"The campaign's outcome {name} is an amount, and these are all yes or no (1 or 0). "
+            "Send each user's total amount."
+        )
+    return None
+
+
+def _too_many_ones(facts: ModelFacts, ones: int) -> bool:
+    """A small count, such as of orders, may well be 1 many times over. Revenue may not."""
+    typical = (facts.mean**2 + facts.spread**2) / (abs(facts.mean) or 1)  # 1 for yes or no.
+    return ones >= FEWEST_ONES and typical > 1.5 and ones * (typical - 1) >= SURPRISE

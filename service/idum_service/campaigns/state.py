@@ -1,0 +1,96 @@
+"""What a campaign remembers between calls. It is stored as JSON in the campaign's row."""
+
+import secrets
+from typing import Literal, Self
+
+import msgspec
+
+from idum.allocation.calibration import calibrations
+from idum.bundle import HELD_OUT, Bundle, OutcomeKind
+from idum.held_out import HeldOut
+
+
+class ModelFacts(msgspec.Struct, frozen=True):
+    """What is needed of the campaign's model where its bundle is not at hand."""
+
+    outcome: str
+    kind: OutcomeKind
+    lower_is_better: bool
+    shown: tuple[str, ...]
+    """The arms whose effect its held-out rows showed. None, if its verdict was `no_effect`."""
+    mean: float
+    """Of the outcome with no offer, in the model's log."""
+    spread: float
+    """The outcome's standard deviation there."""
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        manifest = bundle.manifest
+        arms = zip(manifest.arms, calibrations(manifest, manifest.arms), strict=True)
+        return cls(
+            manifest.outcome,
+            manifest.outcome_kind,
+            manifest.lower_is_better,
+            tuple(name for name, arm in arms if arm.shown),
+            float(HeldOut.from_bytes(bundle.read(HELD_OUT)).scores.baseline.mean()),
+            manifest.validation["outcome_spread"],
+        )
+
+    @property
+    def buyer_share(self) -> float:
+        """At least this share of the log's users had an outcome (by Cauchy-Schwarz)."""
+        return self.mean**2 / (self.mean**2 + self.spread**2 or 1)
+
+
+class State(msgspec.Struct, omit_defaults=True):
+    """Money is in millionths, and times in seconds since 1970."""
+
+    created: float
+    salt: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(16))
+    facts: ModelFacts | None = None
+    """None for a campaign of release 0.2.0 or before, until its bundle has been found."""
+    clocks: tuple[float, ...] = ()
+    """What the clock said at the last two calls that decided."""
+
+    decided: int = 0
+    held_out: int = 0
+    arrivals: int = 0
+    """Those of `decided` who came in small requests. They show the pace; a mailing does not."""
+    turned_away: int = 0
+    """Those of `decided` who got nothing for want of money."""
+    reconsidered: int = 0
+    issued: dict[str, int] = {}
+    unfinished: dict[str, list[float]] = {}
+    """For each file whose offers were never handed over, the dates of its runs."""
+
+    excluded: int = 0
+    unmet_forms: list[str] = []
+    """The forms of ids on the exclusion list that no user has yet been seen to have."""
+    old_keys: bool = False
+    """Some rows may be under the hash of an id as it was written, by release 0.2.0 or before."""
+
+    explored: int = 0
+    """Money issued by exploration."""
+    reserved: int = 0
+    """Money held for offers that are charged on conversion, and may still be redeemed."""
+    unfunded: int = 0
+    """The part of the spend that late conversions took beyond the budget."""
+    released_until: float = 0.0
+    """Two calls have agreed that the windows of decisions up to this time are closed."""
+    releasing: int = 0
+    """Money that reports have freed from later decisions, on the word of one clock."""
+    releasing_until: float = 0.0
+    """The time of the last of those decisions."""
+    promised_until: float = 0.0
+    """When the outcome window was last shortened. Earlier reservations keep `promised_window`."""
+    promised_window: float = 0.0
+
+    paused: Literal["by_request", "out_of_distribution"] | None = None
+    paused_at: float = 0.0
+    paused_seconds: float = 0.0
+    recent_users: float = 0.0
+    recent_ood: float = 0.0
+
+    top: float = 1.0
+    demand: bytes = b""
+    demand_users: float = 0.0
