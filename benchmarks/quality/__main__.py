@@ -7,10 +7,11 @@ from pathlib import Path
 from benchmarks.markdown import print_table
 from benchmarks.quality import tables
 from benchmarks.quality.bias_rate import bias_rate
+from benchmarks.quality.coverage import coverage
 from benchmarks.quality.runs import Runs
 
 REAL = (tables.experiments, tables.pehe)
-STUDIES = (tables.models, tables.ablation, tables.screening, tables.paper, bias_rate)
+STUDIES = (tables.models, tables.ablation, tables.screening, tables.paper, bias_rate, coverage)
 TABLES = {table.__name__: table for table in (tables.worlds, tables.verdicts, *REAL, *STUDIES)}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.quality", description=__doc__)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from benchmarks.quality.problems import Problem
 from idum.encoder import Encoder
 from idum.tables import Table
-from idum_training.log import Roles, read_log
+from idum_training.log import read_log
 from idum_training.models import hyper_for
+from idum_training.roles import Roles
 from idum_training.study import Study
 
 WITHOUT_ENVIRONMENT = "no-environment"
@@ -26,7 +27,12 @@ class Ours:
             *self.problem.features, "t", "y", *filter(None, [environment])
         )
         return Study(
-            read_log(Table(table), Roles("t", "y", environment=environment)), self.seed, "cpu"
+            read_log(
+                Table(table),
+                Roles("t", "y", environment=environment, randomised=self.problem.declared),
+            ),
+            self.seed,
+            "cpu",
         )
 
     def predict(self, contender: str) -> dict[str, NDArray[np.float64]]:

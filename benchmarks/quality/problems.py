@@ -24,6 +24,11 @@ class Problem:
     randomised: bool = False
 
     @property
+    def declared(self) -> bool | None:
+        """What a user would answer, if asked how the offers were given out."""
+        return None if self.randomised else False
+
+    @property
     def features(self) -> list[str]:
         return [c for c in self.train.columns if c not in ("t", "y", "truth", self.environment)]
 

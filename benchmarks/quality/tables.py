@@ -11,9 +11,10 @@ from benchmarks.quality.runs import PEERS, Run, Runs
 from idum.metrics.ranking import Ranking, regret
 from idum.tables import Table
 from idum_training import folds
-from idum_training.log import Roles, read_log
+from idum_training.audit.design import read_design
+from idum_training.log import read_log
 from idum_training.models import MODELS
-from idum_training.nuisance import fit_nuisance
+from idum_training.roles import Roles
 
 Rows = Iterator[Sequence[str]]
 SHIFTING = [world for world in problems.WORLDS if world != "no-effect"]
@@ -72,7 +73,7 @@ def experiments(runs: Runs) -> Rows:
         made = runs(name, contenders)
         problem = made[0][0]
         log = read_log(Table(problem.tests["shifted"]), Roles("t", "y"))
-        effects = fit_nuisance(log, folds.by_user(log, 0), 0).evidence(None).effects[:, 0]
+        effects = read_design(log, folds.by_user(log, 0), 0).evidence.effects[:, 0]
         terms = 1_000 * np.array(
             [[Ranking.by(m[c]["shifted"]).area(effects) for _, m in made] for c in contenders]
         )

@@ -17,6 +17,8 @@ def evaluate(
     id: o.Id = None,
     environment: o.Environment = None,
     propensity: o.Propensity = None,
+    cluster: o.Cluster = None,
+    randomised: o.Randomised = None,
     offer: o.Offers = None,
     budget: o.Budget = None,
     top_k: o.TopK = None,
@@ -42,6 +44,8 @@ def evaluate(
             id=id,
             environment=environment,
             propensity=propensity,
+            cluster=cluster,
+            randomised=randomised,
             **o.rule(offer, budget, top_k, value),
         )
     if json:
@@ -74,6 +78,9 @@ def compare(
     ignore: o.Ignore = None,
     environment: o.Environment = None,
     propensity: o.Propensity = None,
+    cluster: o.Cluster = None,
+    randomised: o.Randomised = None,
+    lower_is_better: o.LowerIsBetter = False,
     categorical: o.Categorical = None,
     keep: o.Keep = None,
     offer: o.Offers = None,
@@ -97,11 +104,13 @@ def compare(
         "id": id,
         "environment": environment,
         "propensity": propensity,
+        "cluster": cluster,
+        "randomised": randomised,
     }
-    if versions and (models or ignore or categorical or keep or target):
+    if versions and (models or ignore or categorical or keep or target or lower_is_better):
         raise IdumError(
             "--versions are already trained, so they take no --models, --ignore, "
-            "--categorical, --keep or --target."
+            "--categorical, --keep, --lower-is-better or --target."
         )
     if not versions and (treatment is None or outcome is None):
         raise IdumError(
@@ -123,6 +132,7 @@ def compare(
                 table,
                 **columns,
                 **o.column_lists(table, ignore=ignore, categorical=categorical, keep=keep),
+                lower_is_better=lower_is_better,
                 models=names["models"] or comparison.USUAL_MODELS,
                 target=target and o.open_table(target, encoding),
                 seed=seed,

@@ -52,6 +52,21 @@ Environment = Annotated[
     str | None, _column("A week, date or region: links to the effect should hold across them.")
 ]
 Propensity = Annotated[str | None, _column("Each row's probability of the arm that it got.")]
+Cluster = Annotated[
+    str | None, _column("The store, household or day, if offers were drawn for whole ones.")
+]
+Randomised = Annotated[
+    bool | None,
+    Option(
+        "--randomised/--targeted",
+        "--randomized",
+        help="Offers were drawn by lot; or chosen by the features. [as the log shows]",
+        show_default=False,
+    ),
+]
+LowerIsBetter = Annotated[
+    bool, Option("--lower-is-better", help="For churn, returns and the like: uplift is the fall.")
+]
 Ignore = Annotated[list[str] | None, _columns("Columns that are not features.")]
 Categorical = Annotated[list[str] | None, _columns("Numbers that are really codes.")]
 Keep = Annotated[

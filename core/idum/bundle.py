@@ -13,9 +13,9 @@ from idum.drift.reference import Channel
 from idum.errors import IdumError, explained, quoted
 from idum.features import Feature
 
-FORMAT = 1
+FORMAT = 2
 MODEL, MANIFEST, REPORT = "model.onnx", "manifest.json", "report.html"
-HELD_OUT = "held_out.parquet"
+HELD_OUT, FINGERPRINTS = "held_out.parquet", "fingerprints.parquet"
 INPUT = "features"
 OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation")
 """`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out."""

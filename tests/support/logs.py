@@ -5,8 +5,9 @@ import polars as pl
 
 from idum.tables import Table
 from idum_training import simulate
-from idum_training.log import Roles, read_log
+from idum_training.log import read_log
 from idum_training.models import hyper_for
+from idum_training.roles import Roles
 from idum_training.study import Study
 
 SHOP = {"treatment": "coupon", "control": "none", "outcome": "bought", "id": "user_id"}

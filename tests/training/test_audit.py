@@ -66,7 +66,8 @@ def test_a_propensity_may_be_of_the_arm_or_of_the_arm_received():
     frame = targeted(1.0)
     received = frame.with_columns(p=pl.when(t == 1).then("p").otherwise(1 - pl.col("p")))
     for given in (frame, received):
-        np.testing.assert_allclose(study_of(given, propensity="p").nuisance.chance, received["p"])
+        study = study_of(given, propensity="p")
+        np.testing.assert_allclose(study.nuisance.chance, received["p"][study.log.source_row])
     with pytest.raises(IdumError, match="does not agree"):
         study_of(frame.with_columns(p=0.05), propensity="p")
 

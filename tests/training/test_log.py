@@ -77,7 +77,7 @@ def test_a_users_rows_share_a_fold():
         LOG.with_columns(id=ids, week=pl.int_range(pl.len()) // 100), id="id", environment="week"
     )
     fold = folds.by_user(log, 0).reshape(4, 100)
-    assert (log.user.max(), (fold == fold[0]).all(), len(np.unique(fold))) == (99, True, 4)
+    assert (log.unit.max(), (fold == fold[0]).all(), len(np.unique(fold))) == (99, True, 4)
     assert folds.by_environment(log) is None
 
 

@@ -12,8 +12,8 @@ from idum.errors import IdumError, listed, quoted
 
 MOST_ARMS = 16
 FEWEST_ROWS = 10
-PLAIN = ({"0": True, "1": False}, {"false": True, "true": False}, {"no": True, "yes": False})
-"""Pairs of labels where it is plain which one is control."""
+PLAIN = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
+"""Pairs of labels where it is plain that the first is control."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Arms:
     names: tuple[str, ...]
     received: Integers
     """[rows]: 0 for control, and 1 for the first name."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Control's, then each arm's."""
+        return (self.control, *self.names)
 
     @property
     def sizes(self) -> NDArray[np.intp]:
@@ -47,10 +52,10 @@ def read_arms(column: pl.Series, control: str | None) -> Arms:
         f"Its labels are {listed(commonest.values(), MOST_ARMS + 1)}; name one with --control."
     )
     if control is None:
-        plain = next((pair for pair in PLAIN if pair.keys() == commonest.keys()), None)
+        plain = next((pair for pair in PLAIN if set(pair) == commonest.keys()), None)
         if plain is None:
             raise IdumError(f"Column {name} does not show which label is control. {choices}")
-        control = next(label for label, is_control in plain.items() if is_control)
+        control = plain[0]
     if values.loosely(control) not in commonest:
         raise IdumError(f"Column {name} has no control labelled {quoted(control)}. {choices}")
 

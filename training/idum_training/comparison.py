@@ -12,8 +12,9 @@ from idum.model import Model
 from idum.settings import Device, settings
 from idum.tables import Source, Table
 from idum_training.evaluation import Trial
-from idum_training.log import Log, Roles, read_log
+from idum_training.log import Log, read_log
 from idum_training.models import check_target, hyper_for
+from idum_training.roles import Roles
 from idum_training.study import Progress, Study
 
 USUAL_MODELS = ("idum", "idum-paper", "s-learner", "t-learner", "tarnet")
@@ -61,8 +62,8 @@ def compare_stored(
     _check_several(len({model.version for model in models}))
     rule = Rule.optional(offers, budget, top_k, value)
     table = Table.of(data, columns.get("id")).in_memory()
-    trial = Trial.of(table, [model.manifest for model in models], columns)
-    judged = {model.version: trial.assess(model, table) for model in models}
+    trial = Trial.of(table, models, columns)
+    judged = {model.version: trial.assess(model) for model in models}
     result = _paired(
         {version: assessment for version, (assessment, _) in judged.items()}, trial.log
     )

@@ -9,9 +9,10 @@ import polars as pl
 
 from idum.allocation import Rule, allocate
 from idum.allocation.rule import Amount, Prices
-from idum.bundle import Manifest
+from idum.arrays import Flags
+from idum.bundle import FINGERPRINTS, Manifest
 from idum.errors import IdumError, listed
-from idum.features import describe
+from idum.features import Feature, describe
 from idum.metrics.assessment import Assessment
 from idum.metrics.evidence import Evidence
 from idum.metrics.intervals import Mean
@@ -19,45 +20,54 @@ from idum.model import Model
 from idum.scorer import Scores
 from idum.tables import Source, Table, find_column
 from idum_training import folds
-from idum_training.audit.design import design_findings
-from idum_training.log import Log, Roles, read_log
-from idum_training.nuisance import fit_nuisance
+from idum_training.audit.design import Design, read_design
+from idum_training.audit.finding import Finding
+from idum_training.audit.summary import design_fields, design_findings
+from idum_training.fingerprints import Fingerprints
+from idum_training.log import Log, read_log
+from idum_training.roles import Roles
+
+MOST_SEEN = 0.9
+"""Of a log's rows. Past this it is the training log again, and what is left is an accident."""
 
 
 @dataclass(frozen=True)
 class Trial:
     """A log, and what it says of each arm. It judges any model that knows those arms."""
 
-    log: Log
-    evidence: Evidence
+    design: Design
+    table: Table
     findings: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, table: Table, manifests: Sequence[Manifest], columns: Mapping[str, Any]) -> "Trial":
+    def of(cls, table: Table, models: Sequence[Model], columns: Mapping[str, Any]) -> "Trial":
         """Columns have the names that they had in training, unless `columns` gives others."""
-        trained = manifests[0].settings["columns"]
-        roles = {role: trained[role] for role in ("treatment", "outcome", "control")}
-        for role in ("id", "environment", "propensity"):
-            roles[role] = trained[role] and find_column(trained[role], table.columns)
-        named = {role: name for role, name in columns.items() if name is not None}
-        features = {
-            feature.name: feature for manifest in manifests for feature in manifest.features
-        }
-        unstable = [
-            find_column(name, table.columns) for m in manifests for name in m.validation["unstable"]
-        ]
-        if confounders := [name for name in unstable if name and name not in features]:
-            frame = table.read()
-            features |= {
-                name: describe(frame[name], name in trained["categorical"]) for name in confounders
-            }
-        log = read_log(table, Roles(**roles | named), list(features.values()))
-        nuisance = fit_nuisance(log, folds.by_user(log, seed=0), seed=0)
-        findings = [asdict(finding) for finding in (*log.findings, *design_findings(log, nuisance))]
-        return cls(log, nuisance.evidence(log.user), findings)
+        manifests = [model.manifest for model in models]
+        if len({manifest.lower_is_better for manifest in manifests}) > 1:
+            raise IdumError("One of these models is to lower its outcome, and another to raise it.")
+        roles = _roles(table, manifests[0], columns)
+        features = _features(table, manifests)
+        log = read_log(table, roles, features)
+        findings = list(log.findings)
+        seen = np.any([_learnt_from(model, table, log) for model in models], 0)
+        if seen.any():
+            findings.append(_leaving_out(seen))
+            table = Table(table.read().filter(~seen))
+            log = read_log(table, roles, features)
+        log = log.shuffled()
+        design = read_design(log, folds.by_user(log, seed=0), seed=0)
+        return cls(design, table, [asdict(f) for f in (*findings, *design_findings(design))])
 
-    def assess(self, model: Model, table: Table) -> tuple[Assessment, Scores]:
-        """The scores' arms are in the log's order."""
+    @property
+    def log(self) -> Log:
+        return self.design.log
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.design.evidence
+
+    def assess(self, model: Model) -> tuple[Assessment, Scores]:
+        """The scores' rows and arms are in the log's order."""
         manifest, log = model.manifest, self.log
         arms = [find_column(name, manifest.arms) for name in log.arms.names]
         if None in arms:
@@ -65,17 +75,13 @@ class Trial:
                 f"The log has the arms {listed(log.arms.names)}, "
                 f"and the model knows {listed(manifest.arms)}."
             )
-        x = model.scorer.encoder.frame(table.read())
-        if replace(log, x=x).checksum() == manifest.data_sha256:
-            raise IdumError(
-                f"Model {manifest.version} learnt from this log, so it would flatter the model. "
-                "Use a later or held-out log."
-            )
-        scores, order = model.scorer(x), [manifest.arms.index(arm or "") for arm in arms]
-        scores = replace(
-            scores, uplift=scores.uplift[:, order], supported=scores.supported[:, order]
-        )
-        return Assessment(self.evidence, log.arms.names, scores.uplift, scores.supported), scores
+        scores = model.scorer(model.scorer.encoder.frame(self.table.read())[log.source_row])
+        order = [manifest.arms.index(arm or "") for arm in arms]
+        supported = scores.supported[:, order] & self.evidence.possible
+        scores = replace(scores, uplift=scores.uplift[:, order], supported=supported)
+        assessment = Assessment(self.evidence, log.arms.names, scores.uplift, supported)
+        self.design.refuse_opposite_signs(would_spend=assessment.verdict != "no_effect")
+        return assessment, scores
 
     def policy(self, manifest: Manifest, scores: Scores, rule: Rule) -> tuple[dict[str, Any], Mean]:
         """What the rule would have spent on these users, and the terms of its gain."""
@@ -104,6 +110,53 @@ class Trial:
         return figures, gain
 
 
+def _roles(table: Table, manifest: Manifest, columns: Mapping[str, Any]) -> Roles:
+    trained = manifest.settings["columns"]
+    roles = {role: trained[role] for role in ("treatment", "outcome", "control")}
+    for role in ("id", "environment", "propensity", "cluster"):
+        roles[role] = trained.get(role) and find_column(trained[role], table.columns)
+    named = {role: name for role, name in columns.items() if name is not None}
+    return Roles(**roles | named, lower_is_better=manifest.lower_is_better)
+
+
+def _features(table: Table, manifests: Sequence[Manifest]) -> list[Feature]:
+    """The models' own, and those that the screen dropped, which may still confound."""
+    features = {feature.name: feature for manifest in manifests for feature in manifest.features}
+    dropped = {
+        column: name in manifest.settings["columns"]["categorical"]
+        for manifest in manifests
+        for name in manifest.validation["unstable"]
+        if (column := find_column(name, table.columns)) and name not in features
+    }
+    frame = table.read()
+    return [*features.values(), *(describe(frame[name], dropped[name]) for name in dropped)]
+
+
+def _learnt_from(model: Model, table: Table, log: Log) -> Flags:
+    """[rows]. A bundle of format 1 knows only the checksum of its whole log."""
+    bundle = model.scorer.bundle
+    if bundle.manifest.features != log.features:
+        log = replace(log, x=model.scorer.encoder.frame(table.read()))
+    if log.checksum() == bundle.manifest.data_sha256:
+        return np.ones(len(log.y), bool)
+    if FINGERPRINTS not in bundle.manifest.checksums:
+        return np.zeros(len(log.y), bool)
+    return Fingerprints.from_bytes(bundle.read(FINGERPRINTS)).found_in(log.fingerprints())
+
+
+def _leaving_out(seen: Flags) -> Finding:
+    if seen.mean() > MOST_SEEN:
+        raise IdumError(
+            f"The model learnt from this log ({seen.sum():,} of its {len(seen):,} rows), so it "
+            "would flatter the model. Use a later or held-out log."
+        )
+    return Finding(
+        "learnt_rows",
+        f"The model learnt from {seen.sum():,} of these rows, which would flatter it. "
+        f"It is judged on the other {(~seen).sum():,}.",
+    )
+
+
 def evaluate(
     data: Source | Table,
     model: Model,
@@ -114,6 +167,8 @@ def evaluate(
     id: str | None = None,
     environment: str | None = None,
     propensity: str | None = None,
+    cluster: str | None = None,
+    randomised: bool | None = None,
     offers: Prices | None = None,
     budget: Amount | None = None,
     top_k: int | None = None,
@@ -129,12 +184,15 @@ def evaluate(
         "id": id,
         "environment": environment,
         "propensity": propensity,
+        "cluster": cluster,
+        "randomised": randomised,
     }
-    trial = Trial.of(table, [model.manifest], columns)
-    assessment, scores = trial.assess(model, table)
+    trial = Trial.of(table, [model], columns)
+    assessment, scores = trial.assess(model)
     return {
         "model": model.version,
         **assessment.summary(),
+        **design_fields(trial.design),
         "policy": rule and trial.policy(model.manifest, scores, rule)[0],
         "by_environment": trial.log.by_environment(assessment),
         "findings": trial.findings,

@@ -43,7 +43,7 @@ class Job:
     @cached_property
     def data(self) -> Batch:
         """Rows weigh the same, unless that would let a hidden confounder pass for an effect."""
-        plain = not self.hidden_confounders and self.log.logged_chance is None
+        plain = not self.hidden_confounders and self.log.logged is None
         return {
             "x": self.task.inputs.of(self.log.x),
             "arm": self.tensor(self.log.arm),

@@ -6,17 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from idum.arrays import Flags, Floats, Integers
-from idum.errors import IdumError, quoted
 from idum.metrics.evidence import Evidence
 from idum_training.log import Log
-from idum_training.trees import OutcomeForest, cross_fit, entry_fee
+from idum_training.propensity import Propensity
+from idum_training.trees import OutcomeForest
 
-RARE = 0.1
-"""An arm is rare for a user whose chance of it is below this part of its overall share."""
 FLOOR = 0.03
 """An estimated chance is held above this part of the arm's share, so no row weighs too much."""
-TARGETED_SCORE = 1.5
-"""The trees must beat constant shares on held-out rows by this many standard errors."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +27,13 @@ class Nuisance:
     """[rows, 1 + arms]"""
     randomised: bool
     forest: OutcomeForest
+    possible: Flags
+    """[rows, arms]: the row could have got the arm, and could have got control."""
 
-    def evidence(self, user: Integers | None) -> Evidence:
+    def evidence(self, unit: Integers | None) -> Evidence:
         return Evidence(
-            self.arm, self.y, self.chance, self.expected, self.randomised, user, self.propensity
+            self.arm, self.y, self.chance, self.expected, self.randomised, unit, self.possible
         )
-
-    @cached_property
-    def rare(self) -> Flags:
-        return self.propensity < RARE * np.bincount(self.arm) / len(self.arm)
 
     @cached_property
     def correction(self) -> Floats:
@@ -75,81 +69,21 @@ class Nuisance:
         return surprise / lottery, lottery**2 * np.isin(self.arm, (0, arm)) * self.correction
 
 
-def fit_nuisance(log: Log, fold: Integers, seed: int) -> Nuisance:
+def fit_nuisance(log: Log, propensity: Propensity, fold: Integers, seed: int) -> Nuisance:
     x, categorical = log.confounders
-    rows, shares = np.arange(len(x)), log.arms.sizes / len(x)
-    logged = None if log.logged_chance is None else _of_arm_received(log, log.logged_chance)
-    if log.logged_propensity is not None:
-        propensity = log.logged_propensity
-    elif logged is not None and len(shares) == 2:
-        treated = np.where(log.arm == 1, logged, 1 - logged)
-        propensity = np.column_stack([1 - treated, treated])
-    else:
-        propensity = _propensity(log, fold, seed)
-    chance = np.maximum(propensity, FLOOR * shares)[rows, log.arm] if logged is None else logged
-    randomised = all(np.ptp(chance[log.arm == arm]) == 0 for arm in range(len(shares)))
+    shares = log.arms.sizes / len(x)
+    floor = FLOOR * shares * propensity.estimated
+    chance = np.maximum(propensity.by_arm, floor)[np.arange(len(x)), log.arm]
+    if log.logged is not None:
+        chance = log.logged.received
     forest = OutcomeForest.fit(x, categorical, log.arm, log.y, fold, seed)
     return Nuisance(
-        log.arm, log.y, propensity, chance, forest.out_of_fold(x, fold), randomised, forest
+        arm=log.arm,
+        y=log.y,
+        propensity=propensity.by_arm,
+        chance=chance,
+        expected=forest.out_of_fold(x, fold),
+        randomised=all(np.ptp(chance[log.arm == arm]) == 0 for arm in range(len(shares))),
+        forest=forest,
+        possible=propensity.possible(log.arm),
     )
-
-
-def _propensity(log: Log, fold: Integers, seed: int) -> Floats:
-    """The trees' estimate, or each arm's plain share where the trees do no better."""
-    (x, categorical), shares = log.confounders, log.arms.sizes / len(log.y)
-    task = (
-        {"objective": "multiclass", "num_class": len(shares)}
-        if len(shares) > 2
-        else {"objective": "binary"}
-    )
-    forest = cross_fit(
-        x,
-        log.arm,
-        fold,
-        categorical=categorical,
-        seed=seed,
-        learning_rate=0.2,
-        entry_fee=entry_fee(x.shape[1]) * 0.75,
-        extra_trees=True,
-        **task,
-    )
-    fitted = forest.out_of_fold(x, fold)
-    fitted = (fitted if fitted.ndim == 2 else np.column_stack([1 - fitted, fitted])).clip(1e-6, 1)
-    gain = np.log(fitted[np.arange(len(x)), log.arm] / shares[log.arm])
-    if gain.mean() > TARGETED_SCORE * gain.std() / len(x) ** 0.5:
-        return fitted
-    return np.tile(shares, (len(x), 1))
-
-
-def _of_arm_received(log: Log, logged: Floats) -> Floats:
-    """The column is the chance of the arm received or, with one arm, may be the chance of that.
-
-    The treated rows read the same either way. If it is the chance of the arm, its values add up
-    to the number treated; if of the arm received, their inverses add up to the rows in each arm.
-    """
-    name, control, rows = quoted(log.roles.propensity), log.arm == 0, len(logged)
-    readings = [logged, np.where(control, 1 - logged, logged)][: 1 + (len(log.arms.names) == 1)]
-    if log.logged_propensity is not None:
-        return logged
-    readings = [reading for reading in readings if reading.min() > 0]
-    if not readings:
-        raise IdumError(f"Column {name} gives some row no chance of the arm that it got.")
-    misfits = [
-        abs(
-            np.log(
-                (1 / reading[control]).sum() / (1 / reading[~control]).sum() * len(log.arms.names)
-            )
-        )
-        for reading in readings
-    ]
-    best = readings[int(np.argmin(misfits))]
-    inverses = np.bincount(log.arm, 1 / best)
-    if (
-        inverses.max() > 1.25 * rows + 5 * np.sqrt(np.bincount(log.arm, best**-2)).max()
-        or inverses.max() < 0.5 * rows
-    ):
-        raise IdumError(
-            f"Column {name} does not agree with how often each arm was given. It should hold each "
-            "row's probability of the arm that it got."
-        )
-    return best

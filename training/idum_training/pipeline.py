@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from idum.bundle import HELD_OUT, MODEL, REPORT, Manifest, checksum
+from idum.bundle import FINGERPRINTS, HELD_OUT, MODEL, REPORT, Manifest, checksum
 from idum.errors import IdumError
 from idum.model import Model
 from idum.runtime import load_runtime
@@ -16,13 +16,15 @@ from idum.settings import settings as read_settings
 from idum.store import Store
 from idum.tables import Source, Table
 from idum_training.audit.finding import Finding
+from idum_training.audit.summary import design_fields
 from idum_training.blend import Blend
 from idum_training.drift_reference import drift_reference
 from idum_training.export import export
 from idum_training.global_balance import effective_share
-from idum_training.log import Roles, read_log
+from idum_training.log import read_log
 from idum_training.models import check_target, hyper_for
 from idum_training.report import training_report
+from idum_training.roles import Roles
 from idum_training.study import Fitted, Progress, Study
 
 
@@ -38,6 +40,9 @@ def train(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     keep: Sequence[str] = (),
+    cluster: str | None = None,
+    randomised: bool | None = None,
+    lower_is_better: bool = False,
     model: str = "idum",
     settings: Mapping[str, object] | None = None,
     target: Source | Table | None = None,
@@ -58,7 +63,18 @@ def train(
     destination.check_writable()
     load_runtime()  # The export is checked with it, so its absence is found now.
     roles = Roles(
-        treatment, outcome, control, id, environment, propensity, ignore, categorical, keep
+        treatment,
+        outcome,
+        control,
+        id,
+        environment,
+        propensity,
+        ignore,
+        categorical,
+        keep,
+        cluster,
+        randomised,
+        lower_is_better,
     )
     progress("Reading the log")
     study = Study(read_log(Table.of(data, id), roles), seed, chosen.device, progress)
@@ -79,6 +95,7 @@ def train(
         arms=log.arms.names,
         outcome=log.roles.outcome,
         outcome_kind="binary" if fitted.job.task.link.kind == "binary" else "amount",
+        lower_is_better=lower_is_better,
         seed=seed,
         settings={"columns": asdict(log.roles), "device": study.device.type, **asdict(hyper)},
         rows=len(log.y),
@@ -90,6 +107,7 @@ def train(
     files = {
         MODEL: graph,
         HELD_OUT: fitted.held_out.to_bytes(),
+        FINGERPRINTS: log.fingerprints().to_bytes(),
         REPORT: training_report(manifest).encode(),
     }
     manifest.checksums = {name: checksum(content) for name, content in files.items()}
@@ -108,6 +126,7 @@ def _validation(study: Study, fitted: Fitted, importance: list[float]) -> dict[s
         )
     moves = dict(zip((f.name for f in log.features), importance, strict=True))
     return fitted.assessment.summary() | {
+        **design_fields(study.design),
         "held_out": "environments" if study.holds_out_environments else "users",
         "by_environment": log.by_environment(fitted.assessment),
         "importance": dict(sorted(moves.items(), key=lambda item: -item[1])),

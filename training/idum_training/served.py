@@ -23,9 +23,17 @@ class Served(nn.Module):
     axes: Tensor
 
     def __init__(
-        self, network: nn.Module, link: Link, novelty: Novelty, support: Support | None, x: Matrix
+        self,
+        network: nn.Module,
+        link: Link,
+        novelty: Novelty,
+        support: Support | None,
+        x: Matrix,
+        sign: int = 1,
     ) -> None:
+        """`sign` is -1 where uplift is the fall in the outcome."""
         super().__init__()
+        self.sign = sign
         self.network, self.link, self.novelty, self.support = network, link, novelty, support
         self.cpu().eval().requires_grad_(False)
         self._sample = torch.tensor(x[np.random.default_rng(0).permutation(len(x))[:SAMPLE_ROWS]])
@@ -39,7 +47,7 @@ class Served(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         columns = self.novelty.inputs(x)
         outcomes = self._outcomes(columns)
-        uplift = outcomes[:, 1:] - outcomes[:, :1]
+        uplift = self.sign * (outcomes[:, 1:] - outcomes[:, :1])
         support = torch.ones_like(uplift) if self.support is None else self.support(columns).mean(0)
         return (
             outcomes[:, 0],

@@ -16,9 +16,10 @@ from idum.scorer import Scores
 from idum.settings import Device
 from idum.tables import Table
 from idum_training import folds
-from idum_training.audit.design import design_findings
+from idum_training.audit.design import read_design
 from idum_training.audit.finding import Finding
 from idum_training.audit.leaks import refuse_leaks
+from idum_training.audit.summary import design_findings
 from idum_training.devices import choose_device, seeded
 from idum_training.fit import out_of_fold
 from idum_training.job import Job
@@ -27,7 +28,6 @@ from idum_training.models import MODELS
 from idum_training.networks.hyper import Hyper
 from idum_training.networks.inputs import Inputs
 from idum_training.novelty import Novelty
-from idum_training.nuisance import fit_nuisance
 from idum_training.screen import unstable_features
 from idum_training.served import Served
 from idum_training.support import fit_support
@@ -53,12 +53,10 @@ class Study:
     ) -> None:
         if not 0 <= seed < 2**31:
             raise IdumError(f"A seed is a whole number from 0 to {2**31 - 1:,}; got {seed}.")
-        self.log, self.seed, self.device, self._progress = (
-            log,
-            seed,
-            choose_device(device),
-            progress,
-        )
+        self.log = log = log.shuffled()
+        self.seed = seed
+        self.device = choose_device(device)
+        self._progress = progress
         if log.environments and len(log.environments.names) < 2:
             raise IdumError(
                 f"Column {quoted(log.roles.environment)} never varies, "
@@ -70,12 +68,14 @@ class Study:
         self.holds_out_environments = by_environment is not None
         self.fold = by_user if by_environment is None else by_environment
         progress("Learning who got an offer, and who would buy anyway")
-        self.nuisance = fit_nuisance(log, by_user, seed)
-        self.findings: list[Finding] = [*log.findings, *design_findings(log, self.nuisance)]
+        self.design = read_design(log, by_user, seed)
+        self.nuisance = self.design.nuisance
+        self.findings: list[Finding] = [*log.findings, *design_findings(self.design)]
 
     def job(self, hyper: Hyper, target: Table | None = None) -> Job:
         unstable = self.unstable(hyper)
-        log, hidden = self.log.without(unstable), bool(unstable or self.log.environments)
+        log = self.log.without(unstable)
+        hidden = bool(unstable or (log.environments and not log.reads_environment))
         users = None if target is None else Encoder(log.features).frame(target.read())
         return Job(log, self.nuisance, self.fold, hyper, self.device, self.seed, hidden, users)
 
@@ -85,19 +85,20 @@ class Study:
             self._progress(f"Fitting {model} on {self.device.type}")
             network, support = MODELS[model].fit(job), fit_support(job)
             outcomes = job.task.link.bounded(out_of_fold(network, job.data)).double().cpu().numpy()
-            uplift = outcomes[:, 1:] - outcomes[:, :1]
+            uplift = self.log.roles.sign * (outcomes[:, 1:] - outcomes[:, :1])
             supported = np.ones(uplift.shape, bool)
             if support is not None:
                 supported = (out_of_fold(support, job.data) >= 1).cpu().numpy()
             novelty = Novelty(Inputs(job.log.x, job.log.categorical), job.log.x)
-            served = Served(network, job.task.link, novelty, support, job.log.x)
+            served = Served(network, job.task.link, novelty, support, job.log.x, job.log.roles.sign)
             del vars(job)["data"]  # As large as the log, and no longer needed.
-        evidence = self.nuisance.evidence(self.log.user)
+        evidence = self.design.evidence
         assessment = Assessment(evidence, self.log.arms.names, uplift, supported, cross_fitted=True)
+        self.design.refuse_opposite_signs(would_spend=assessment.verdict != "no_effect")
         scores = Scores(
             outcomes[:, 0], uplift, np.zeros(len(uplift), bool), supported & evidence.possible
         )
-        user = np.arange(len(uplift)) if self.log.user is None else self.log.user
+        user = np.arange(len(uplift)) if self.log.unit is None else self.log.unit
         held_out = HeldOut(
             scores, evidence.effects, np.random.default_rng(0).permutation(user.max() + 1)[user]
         )
@@ -114,7 +115,8 @@ class Study:
         self._progress("Looking for unstable features")
         group = self.log.environments.group if self.log.environments else self._clusters()
         found = unstable_features(self.log, self.nuisance, group)
-        return {name: why for name, why in found.items() if name not in self.log.roles.keep}
+        kept = (*self.log.roles.keep, self.log.roles.environment)
+        return {name: why for name, why in found.items() if name not in kept}
 
     def _clusters(self) -> Integers:
         """Stand-ins for environments: groups of similar users."""
@@ -135,6 +137,11 @@ class Study:
         elif not hyper.screen:
             message = (
                 "This model uses every feature, whether or not its link to the effect is stable."
+            )
+        elif self.log.reads_environment:
+            message = (
+                f"Later users are taken to have a {quoted(self.log.roles.environment)} too, so the "
+                "model reads it. If its values will not come again, name it with --ignore as well."
             )
         elif findings:
             return findings

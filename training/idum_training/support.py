@@ -1,4 +1,4 @@
-"""Whether users like this one ever got an arm. Below 1, the arm is not offered to them."""
+"""Whether users like this one ever got an arm, and ever got none. Below 1, it is not offered."""
 
 from dataclasses import replace
 
@@ -11,14 +11,14 @@ from idum_training.networks.baselines import arm_errors
 from idum_training.networks.hyper import Hyper
 from idum_training.networks.layers import mlp
 from idum_training.networks.learner import Batch, Learner, Task
-from idum_training.nuisance import RARE
+from idum_training.propensity import NEGLIGIBLE, RARE, Propensity
 
 RECIPIENTS_EXCLUDED = 0.002
 """At most this share of an arm's own recipients would be ruled out."""
 WORTH_A_NETWORK = 0.002
 
 
-class Propensity(Learner):
+class PropensityNetwork(Learner):
     def __init__(self, task: Task, hyper: Hyper) -> None:
         super().__init__(task, hyper)
         self.network = mlp(task.members, task.columns, 16, task.arms)
@@ -35,7 +35,9 @@ class Propensity(Learner):
 
 
 class Support(nn.Module):
-    """[rows, columns] to [members, rows, arms]: each arm's chance, over the least that counts."""
+    """[rows, columns] to [members, rows, arms]: the lesser of the arm's chance and control's,
+    each over the least that counts.
+    """
 
     least: Tensor
 
@@ -45,18 +47,22 @@ class Support(nn.Module):
         self.register_buffer("least", least)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.propensity(x)[..., 1:] / self.least
+        ratios = self.propensity(x) / self.least
+        return torch.minimum(ratios[..., 1:], ratios[..., :1])
 
 
 def fit_support(job: Job) -> Support | None:
     """None where every kind of user got every arm."""
-    if job.nuisance.rare[:, 1:].mean(0).max() < WORTH_A_NETWORK:
+    rare = Propensity(job.nuisance.propensity).rare(job.log.arm)[:, 1:]
+    if (rare | ~job.nuisance.possible).mean(0).max() < WORTH_A_NETWORK:
         return None
     data = job.data | {"weight": torch.ones_like(job.data["weight"])}
-    propensity = fit(Propensity(job.task, replace(job.hyper, rounds=15, ridge=1e-5)), data)
+    propensity = fit(PropensityNetwork(job.task, replace(job.hyper, rounds=15, ridge=1e-5)), data)
     chances, least = out_of_fold(propensity, data), []
-    for arm in range(1, job.task.arms):
+    for arm in range(job.task.arms):
         got = data["arm"] == arm
         lowest = chances[got, arm].kthvalue(1 + int(RECIPIENTS_EXCLUDED * int(got.sum()))).values
-        least.append(torch.minimum(lowest, RARE * got.float().mean()).clamp(min=1e-6))
+        # A small hold-out is control enough, however large control is elsewhere in the log.
+        rare_below = (RARE * got.float().mean()).clamp(max=1.0 if arm else NEGLIGIBLE)
+        least.append(torch.minimum(lowest, rare_below).clamp(min=1e-6))
     return Support(propensity, torch.stack(least))

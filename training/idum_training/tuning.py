@@ -15,8 +15,9 @@ import sqlalchemy as sa
 from idum.errors import IdumError, quoted
 from idum.settings import Device, settings
 from idum.tables import Source, Table
-from idum_training.log import Roles, read_log
+from idum_training.log import read_log
 from idum_training.models import check_target, hyper_for
+from idum_training.roles import Roles
 from idum_training.study import Fitted, Progress, Study
 
 Chosen = dict[str, Any]
@@ -133,7 +134,8 @@ def _open(path: Path) -> optuna.storages.RDBStorage:
 def _loss(fitted: Fitted) -> float:
     """The R-loss, as a share of the loss of predicting no effect."""
     nuisance = fitted.job.nuisance
-    left = nuisance.surprise - (nuisance.lottery[:, 1:] * fitted.assessment.uplift).sum(1)
+    change = fitted.job.log.roles.sign * fitted.assessment.uplift
+    left = nuisance.surprise - (nuisance.lottery[:, 1:] * change).sum(1)
     return float(
         np.average(left**2, weights=nuisance.correction)
         / np.average(nuisance.surprise**2, weights=nuisance.correction)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from idum.arrays import Flags, Floats, Integers
 from idum.metrics.conventions import conventions
 from idum.metrics.evidence import Evidence
-from idum.metrics.intervals import Figure, Interval, Mean
+from idum.metrics.intervals import Figure, Mean
 from idum.metrics.ranking import Ranking, average_and_stability
 
 Verdict = Literal["target", "same_offer", "no_effect"]
@@ -32,27 +33,60 @@ class Assessment:
     cross_fitted: bool = False
 
     @cached_property
-    def _policy(self) -> tuple[Ranking, Floats]:
-        """The queue, and the effect on each user of the arm that they would get."""
-        allowed = np.where(self.supported & self.evidence.possible, self.uplift, 0)
+    def _offerable(self) -> Flags:
+        return self.supported & self.evidence.possible
+
+    def _queue(self, uplift: Floats) -> tuple[Ranking, Floats]:
+        """The users in order of their best arm's uplift, and that arm's effect on each."""
+        allowed = np.where(self._offerable, uplift, 0)
         effects = self.evidence.effects[np.arange(len(allowed)), allowed.argmax(1)]
         return Ranking.by(allowed.max(1)), np.where(allowed.max(1) > 0, effects, 0)
 
     @cached_property
-    def _same_offer(self) -> tuple[str | None, Floats]:
-        """The best that can be done with no ranking: one arm for all who may get it, or none."""
-        effects = self.evidence.effects * self.supported
-        best = int(effects.mean(0).argmax())
-        if effects[:, best].mean() <= 0:
-            return None, np.zeros(len(effects))
-        return self.arms[best], effects[:, best]
+    def _policy(self) -> tuple[Ranking, Floats]:
+        return self._queue(self.uplift)
+
+    @cached_property
+    def _averages(self) -> list[Mean]:
+        return [
+            self.evidence.average_effect(arm, among) for arm, among in enumerate(self._offerable.T)
+        ]
+
+    @cached_property
+    def _same_offer(self) -> tuple[Ranking, Floats]:
+        """The best that can be done knowing only each arm's average effect, and who may get it."""
+        return self._queue(np.array([_estimate(average) for average in self._averages]))
 
     @cached_property
     def advantage(self) -> Mean:
         """The policy's gain over the same offer at random, averaged over all depths."""
-        ranking, effects = self._policy
-        gain = (1 - ranking.middle) * effects - self._same_offer[1] / 2
-        return self._ranked(gain)
+        ours, theirs = (
+            (1 - ranking.middle) * effects for ranking, effects in (self._policy, self._same_offer)
+        )
+        return self._ranked(ours - theirs)
+
+    @cached_property
+    def _directions(self) -> list[int]:
+        """For each arm, 1 if it is shown to help and -1 to harm. The arms share a 5% error."""
+        z = NormalDist().inv_cdf(1 - 0.025 / len(self.arms))
+        intervals = [average.interval(z) for average in self._averages]
+        return [(each["low"] > 0) - (each["high"] < 0) if each else 0 for each in intervals]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        advantage = self.advantage.interval()
+        if advantage is not None and advantage["low"] > 0:
+            return "target"
+        return "same_offer" if 1 in self._directions else "no_effect"
+
+    def _best_single_arm(self) -> str | None:
+        """The arm with the largest average effect, of those shown to help if any is."""
+        ranks = [
+            (direction, _estimate(average))
+            for direction, average in zip(self._directions, self._averages, strict=True)
+        ]
+        best = max(ranks)
+        return self.arms[ranks.index(best)] if best[1] > 0 else None
 
     @cached_property
     def figures(self) -> dict[str, dict[str, Figure]]:
@@ -60,63 +94,67 @@ class Assessment:
         return {name: self._ranking_figures(arm) for arm, name in enumerate(self.arms)}
 
     def _ranking_figures(self, arm: int) -> dict[str, Figure]:
-        score, effects = self.uplift[:, arm], self.evidence.effects[:, arm]
-        ranking = Ranking.by(score)
+        among, ranking, effects = self._evidence_of(arm)
         return {
-            "area": self._ranked(ranking.area(effects)),
+            "area": self._ranked(ranking.area(effects), among),
             **{
-                f"uplift_at_{percent}": self.evidence.mean(
-                    ranking.within(percent / 100) * effects / (percent / 100)
+                f"uplift_at_{percent}": self.evidence.mean_of(
+                    ranking.within(percent / 100) * effects / (percent / 100), among
                 )
                 for percent in (10, 30, 50)
             },
-            **conventions(self.evidence, arm + 1, score),
+            **conventions(self.evidence, arm + 1, self.uplift[:, arm]),
         }
 
-    def _ranked(self, terms: Floats) -> Mean:
+    def _evidence_of(self, arm: int, among: Flags | bool = True) -> tuple[Flags, Ranking, Floats]:
+        """The rows that could have got the arm; their order by its uplift; and its effects."""
+        among = self.evidence.possible[:, arm] & among
+        return among, Ranking.by(self.uplift[among, arm]), self.evidence.effects[among, arm]
+
+    def _ranked(self, terms: Floats, among: Flags | slice = slice(None)) -> Mean:
         widening = CROSS_FITTED_WIDENING if self.cross_fitted else 1.0
-        return replace(self.evidence.mean(terms), widening=widening)
+        return replace(self.evidence.mean_of(terms, among), widening=widening)
 
     def summary(self) -> dict[str, Any]:
-        arms = {name: self._arm(arm, name) for arm, name in enumerate(self.arms)}
-        advantage, (ranking, effects) = self.advantage.interval(), self._policy
-        same_arm, same_effects = self._same_offer
-        verdict: Verdict = "no_effect"
-        if _positive(advantage):
-            verdict = "target"
-        elif same_arm is not None and _positive(arms[same_arm]["average_effect"]):
-            verdict = "same_offer"
+        ranking, effects = self._policy
+        same_ranking, same_effects = self._same_offer
+        harmful = [arm for arm, sign in zip(self.arms, self._directions, strict=True) if sign < 0]
         return {
-            "verdict": verdict,
+            "verdict": self.verdict,
             "rows": len(effects),
             "randomised": self.evidence.randomised,
             "out_of_fold": self.cross_fitted,
-            "best_single_arm": same_arm,
-            "advantage": advantage,
+            "best_single_arm": self._best_single_arm(),
+            "lowers_outcome": harmful,
+            "advantage": self.advantage.interval(),
             "gain": [
                 {
                     "depth": depth,
                     "policy": self.evidence.mean(ranking.within(depth) * effects).interval(),
-                    "same_offer": depth * float(same_effects.mean()),
+                    "same_offer": float((same_ranking.within(depth) * same_effects).mean()),
                 }
                 for depth in DEPTHS
             ],
-            "arms": arms,
+            "arms": {name: self._arm(arm, name) for arm, name in enumerate(self.arms)},
         }
 
     def _arm(self, arm: int, name: str) -> dict[str, Any]:
-        score, effects = self.uplift[:, arm], self.evidence.effects[:, arm]
-        ranking, among = Ranking.by(score), self.supported[:, arm] & self.evidence.possible[:, arm]
-        bins = (ranking.middle * CALIBRATION_BINS).astype(np.int64)
+        among, ranking, effects = self._evidence_of(arm)
+        offerable = self._offerable[:, arm]
+        bins = np.full(len(among), -1)
+        bins[among] = ranking.middle * CALIBRATION_BINS
         return {
-            "average_effect": self.evidence.average_effect(arm, among).interval(),
-            "mean_predicted": float(score[among].mean()) if among.any() else None,
-            "supported_share": float(among.mean()),
+            "average_effect": self._averages[arm].interval(),
+            "mean_predicted": float(self.uplift[offerable, arm].mean())
+            if offerable.any()
+            else None,
+            "supported_share": float(offerable.mean()),
             **{figure: value.interval() for figure, value in self.figures[name].items()},
             "curve": [
-                self.evidence.mean(ranking.within(depth) * effects).interval() for depth in DEPTHS
+                self.evidence.mean_of(ranking.within(depth) * effects, among).interval()
+                for depth in DEPTHS
             ],
-            "calibration": [self._group(arm, bins == b) for b in np.unique(bins)],
+            "calibration": [self._group(arm, bins == b) for b in np.unique(bins[among])],
         }
 
     def _group(self, arm: int, among: Flags) -> dict[str, Any]:
@@ -139,14 +177,11 @@ class Assessment:
         for arm, arm_name in enumerate(self.arms):
             groups: dict[str, dict[str, Any]] = {}
             for code, name in enumerate(names):
-                among = environment == code
-                area = np.zeros(len(among))
-                area[among] = Ranking.by(self.uplift[among, arm]).area(
-                    self.evidence.effects[among, arm]
-                )
-                group = self._group(arm, among)
-                ranked = group["observed"] and self.evidence.mean(area, among).interval()
-                groups[name] = group | {"area": ranked}
+                group = self._group(arm, environment == code) | {"area": None}
+                if group["observed"]:
+                    among, ranking, effects = self._evidence_of(arm, environment == code)
+                    group["area"] = self.evidence.mean_of(ranking.area(effects), among).interval()
+                groups[name] = group
             errors = [
                 abs(group["predicted"] - group["observed"]["estimate"])
                 for group in groups.values()
@@ -163,5 +198,5 @@ class Assessment:
         return result
 
 
-def _positive(interval: Interval | None) -> bool:
-    return interval is not None and interval["low"] > 0
+def _estimate(mean: Mean) -> float:
+    return float(mean.values.mean()) if len(mean.values) else 0.0

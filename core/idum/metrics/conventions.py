@@ -29,7 +29,7 @@ def conventions(evidence: Evidence, arm: int, score: Floats) -> dict[str, Jackkn
         )
     rows = np.flatnonzero((masses[0] + masses[1]) * evidence.possible[:, arm - 1])
     rows = rows[np.argsort(-score[rows], kind="stable")]
-    user = np.arange(len(score)) if evidence.user is None else evidence.user
+    user = np.arange(len(score)) if evidence.unit is None else evidence.unit
     group = (np.random.default_rng(0).permutation(user.max() + 1) % JACKKNIFE_GROUPS)[user[rows]]
     masses, score, binary = masses[:, rows], score[rows], bool(np.isin(evidence.y, (0, 1)).all())
     replicates = [

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,17 +20,22 @@ class Evidence:
     expected: Floats
     """[rows, 1 + arms]: the outcome expected under each arm, by a model that never saw the row."""
     randomised: bool
-    user: Integers | None = None
-    """[rows]: a code for each user, where some have several rows."""
-    propensity: Floats | None = None
-    """[rows, 1 + arms], where it is known that some were 0."""
+    unit: Integers | None = None
+    """[rows]: a code for each cluster, or for each user where some have several rows."""
+    comparable: Flags | None = None
+    """`possible`, unless every row is evidence of every arm."""
 
     @cached_property
     def possible(self) -> Flags:
         """[rows, arms]: the row had a chance of the arm and of control, so it is evidence of it."""
-        if self.propensity is None:
+        if self.comparable is None:
             return np.ones((len(self.y), self.expected.shape[1] - 1), bool)
-        return (self.propensity[:, 1:] > 0) & (self.propensity[:, :1] > 0)
+        return self.comparable
+
+    def negated(self) -> Self:
+        """For an outcome that should fall. A yes/no outcome stays one, with yes and no swapped."""
+        top = float(np.isin(self.y, (0, 1)).all())
+        return replace(self, y=top - self.y, expected=top - self.expected)
 
     @cached_property
     def outcomes(self) -> Floats:
@@ -44,7 +50,12 @@ class Evidence:
         return (self.outcomes[:, 1:] - self.outcomes[:, :1]) * self.possible
 
     def mean(self, values: Floats, among: Flags | slice = slice(None)) -> Mean:
-        return Mean(values[among], None if self.user is None else self.user[among])
+        """`values` has one for every row of the log."""
+        return self.mean_of(values[among], among)
+
+    def mean_of(self, values: Floats, rows: Flags | slice) -> Mean:
+        """`values` has one for each of those rows."""
+        return Mean(values, None if self.unit is None else self.unit[rows])
 
     def average_effect(self, arm: int, among: Flags | slice = slice(None)) -> Mean:
         """For one arm (0 is the first).
@@ -61,4 +72,4 @@ class Evidence:
             return mean
         missed = (self.y - self.expected[np.arange(len(self.y)), self.arm])[among][pair]
         error = np.sqrt(np.mean(missed**2) * np.sum(self.chance[among][pair] ** -2.0)) / len(pair)
-        return replace(mean, least_error=float(error)) if self.randomised else mean
+        return replace(mean, least_error=float(error))

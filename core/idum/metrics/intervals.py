@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self, TypedDict
 
 import numpy as np
@@ -24,7 +25,7 @@ class Interval(TypedDict):
 
 @dataclass(frozen=True)
 class Mean:
-    """The mean of one value for each row. Rows with the same `user` are not independent."""
+    """The mean of one value for each row. Rows of one `user`, or cluster, count as one."""
 
     values: Floats
     user: Integers | None = None
@@ -35,21 +36,43 @@ class Mean:
     def __sub__(self, other: Self) -> "Mean":
         return Mean(self.values - other.values, self.user, self.widening)
 
-    def interval(self) -> Interval | None:
-        """Hall's (1992) interval, which corrects for skew: on spend, a normal one is lopsided."""
-        if len(self.values) < 2:
+    def standard_error(self) -> float:
+        return math.sqrt(self._errors @ self._errors)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """Each independent unit's part in the error of the mean."""
+        errors = (self.values - self.values.mean()) / len(self.values)
+        if self.user is None:
+            return errors * math.sqrt(len(errors) / max(len(errors) - 1, 1))
+        errors = np.bincount(self.user, errors)[np.bincount(self.user) > 0]
+        # Both groups' means were fitted to these units.
+        return errors * math.sqrt(len(errors) / max(len(errors) - 2, 1))
+
+    def interval(self, z: float = NORMAL_95) -> Interval | None:
+        """Hall's (1992) interval, which corrects for skew: on spend, a normal one is lopsided.
+
+        `z` is the normal quantile of the upper end. Few or uneven clusters make it Student's.
+        """
+        if len(self.values) < 2 or len(self._errors) < 2:
             return None
         mean = float(self.values.mean())
-        errors = (self.values - mean) / len(self.values)
-        if self.user is not None:
-            errors = np.bincount(self.user, errors).astype(np.float64)
-        spread = math.sqrt(errors @ errors * len(self.values) / (len(self.values) - 1))
-        skew = float(((errors / spread) ** 3).sum()) if spread else 0.0
-        low, high = (
-            mean - spread * self.widening * _unskewed(z, skew) for z in (NORMAL_95, -NORMAL_95)
-        )
-        reach = NORMAL_95 * self.least_error
+        spread = self.standard_error()
+        parts = self._errors / (spread or 1)
+        skew = float((parts * parts) @ parts)
+        reach = z * self.least_error
+        if self.user is not None and spread:
+            # Satterthwaite's degrees of freedom: normal errors give about one for each unit.
+            freedom = min(len(parts) - 2, 3 / float((parts**2) @ parts**2))
+            z = _student(z, max(freedom, 2))
+        low, high = (mean - spread * self.widening * _unskewed(end, skew) for end in (z, -z))
         return {"estimate": mean, "low": min(low, mean - reach), "high": max(high, mean + reach)}
+
+
+def _student(z: float, freedom: float) -> float:
+    """Student's quantile for the normal quantile `z`, by Wallace's (1959) approximation."""
+    scaled = z * (8 * freedom + 3) / (8 * freedom + 1)
+    return math.sqrt(freedom * math.expm1(scaled**2 / freedom))
 
 
 def _unskewed(z: float, skew: float) -> float:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from idum.errors import quoted
+from idum.errors import listed, quoted
 from idum.metrics.intervals import Interval
 
 PER = 1_000
@@ -41,7 +41,25 @@ def worded(name: str, figure: Interval | None) -> str:
 
 def verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
     """A headline, and the figures behind it."""
-    arm, unit = summary["best_single_arm"], f"extra {quoted(outcome)} per {PER:,} users"
+    headline, detail = _verdict(summary, outcome)
+    harmful = summary.get("lowers_outcome")
+    if not harmful:
+        return headline, detail
+    fall = summary.get("lower_is_better")
+    arms = listed(harmful)
+    harm = f"On average {arms} {'raise' if fall else 'lower'}{'s' * (len(harmful) == 1)} "
+    harm += f"{quoted(outcome)}."
+    if not fall:
+        harm += " If less of it is the aim, as with churn, train again with --lower-is-better."
+    if len(harmful) < len(summary["arms"]) and summary["best_single_arm"]:
+        return headline, f"{detail} {harm}"
+    lead = f"The offer {'raises' if fall else 'lowers'} {quoted(outcome)} on average."
+    return lead, f"{harm} Otherwise: {headline} {detail}"
+
+
+def _verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
+    arm, fall = summary["best_single_arm"], summary.get("lower_is_better")
+    unit = f"{'fewer' if fall else 'extra'} {quoted(outcome)} per {PER:,} users"
     if summary["verdict"] == "target":
         top = next(row for row in summary["gain"] if row["depth"] == 0.3)
         other = f"{quoted(arm)} to a random 30% brings {per_thousand(top['same_offer'])}"
@@ -59,6 +77,6 @@ def verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
         )
     return (
         "No gain from any offer was found.",
-        f"No offer can be shown to raise {quoted(outcome)}, for everyone or for the users whom the "
-        f"model prefers. Do not spend on this model's word.",
+        f"No offer can be shown to {'lower' if fall else 'raise'} {quoted(outcome)}, for "
+        "everyone or for the users whom the model prefers. Do not spend on this model's word.",
     )

@@ -1,62 +1,144 @@
-"""How the offers were given out: arm sizes, randomised or targeted, overlap, repeated users."""
+"""Work out how a log's offers were given out, and refuse a log that cannot show their effect."""
 
-from collections.abc import Iterator
+import shlex
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from idum.errors import IdumError, quoted
-from idum_training.audit.finding import Finding
+from idum.arrays import Floats, Integers
+from idum.errors import IdumError, listed, quoted
+from idum.metrics.evidence import Evidence
+from idum.metrics.intervals import Interval
+from idum.metrics.wording import PER, per_thousand
+from idum_training.audit.balance import imbalanced
+from idum_training.audit.clusters import refuse_clusters
+from idum_training.audit.rules import refuse_hidden_rules, refuse_no_overlap
 from idum_training.log import Log
-from idum_training.nuisance import Nuisance
+from idum_training.nuisance import Nuisance, fit_nuisance
+from idum_training.propensity import Propensity, estimate_propensity, lottery
 
-SMALL_ARM = 1_000
-FEW_OUTCOMES = 50
-LEAST_OVERLAP = 0.02
+Kind = Literal["randomised", "by_cluster", "by_period", "logged", "targeted"]
 
 
-def design_findings(log: Log, nuisance: Nuisance) -> Iterator[Finding]:
-    labels, sizes = (log.arms.control, *log.arms.names), log.arms.sizes
-    counts = ", ".join(
-        f"{quoted(label)} {size:,}" for label, size in zip(labels, sizes, strict=True)
-    )
-    yield Finding("arm_sizes", f"Rows in each arm, control first: {counts}.")
-    for label, size, outcomes in zip(labels, sizes, np.bincount(log.arm, log.y != 0), strict=True):
-        if size < SMALL_ARM or outcomes < FEW_OUTCOMES:
-            yield Finding(
-                "small_arm",
-                f"{quoted(label)} has {size:,} rows, and an outcome in {outcomes:,.0f} of them: "
-                "only large differences between users can show.",
-            )
-    if nuisance.randomised:
-        yield Finding("randomised", "The log looks randomised: nothing predicts who got an offer.")
+@dataclass(frozen=True)
+class Design:
+    log: Log
+    nuisance: Nuisance
+    predictors: list[str]
+    """The features that predict the arm, the strongest first."""
+    left_out_predictors: list[str]
+    """The other columns that do."""
+
+    @property
+    def kind(self) -> Kind:
+        if self.log.logged is not None:
+            return "logged"
+        if self.predictors:
+            return "targeted"
+        if self.log.roles.cluster is not None:
+            return "by_cluster"
+        return "randomised" if self.nuisance.randomised else "by_period"
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """With the outcome turned over where lower is better, so that a gain is positive."""
+        evidence = self.nuisance.evidence(self.log.unit)
+        return evidence.negated() if self.log.roles.lower_is_better else evidence
+
+    @cached_property
+    def differences(self) -> dict[str, tuple[Interval | None, Interval | None]]:
+        """For each arm, the plain difference from control in each period, and the adjusted one."""
+        log, adjusted = self.log, self.evidence
+        chances = Propensity(lottery(log))
+        means = np.bincount(log.arm, adjusted.y) / log.arms.sizes
+        plain = replace(
+            adjusted,
+            chance=chances.by_arm[np.arange(len(log.y)), log.arm],
+            expected=np.tile(means, (len(log.y), 1)),
+            comparable=chances.possible(log.arm),
+        )
+        return {
+            name: (plain.average_effect(arm).interval(), adjusted.average_effect(arm).interval())
+            for arm, name in enumerate(log.arms.names)
+        }
+
+    def refuse_opposite_signs(self, would_spend: bool = False) -> None:
+        """A column that the offer changed looks just like one that chose who got it.
+
+        Where adjusting for it turns the effect round, only the user can say which it is. An
+        adjusted effect that may be zero needs no answer, unless the model `would_spend` on it.
+        """
+        if self.kind != "targeted" or self.log.roles.randomised is not None:
+            return
+        for name, (plain, adjusted) in self.differences.items():
+            if not (plain and adjusted and plain["estimate"] * adjusted["estimate"] < 0):
+                continue
+            if _excludes_zero(plain) and (would_spend or _excludes_zero(adjusted)):
+                raise IdumError(
+                    f"The plain difference between {quoted(name)} and control is "
+                    f"{per_thousand(plain)} per {PER:,} users. Adjusted for the features it is "
+                    f"{per_thousand(adjusted)}, since {listed(self.predictors)} predict"
+                    f"{'s' * (len(self.predictors) == 1)} who got an offer. Say which is right. "
+                    "If the offers were drawn by lot, that was recorded after the offer: use "
+                    "--randomised. If it was known beforehand and helped to choose who got one, "
+                    "use --targeted."
+                )
+
+
+def read_design(log: Log, fold: Integers, seed: int) -> Design:
+    """`fold` keeps each unit's rows together."""
+    known = _known_chances(log)
+    refuse_clusters(log, lottery(log) if known is None else known)
+    if known is None:
+        propensity = estimate_propensity(log, *log.confounders, fold, seed)
     else:
-        known = (
-            ""
-            if log.logged_chance is not None
-            else " This is right only if the log has every feature that the targeting used."
-        )
-        yield Finding(
-            "targeted",
-            f"The log looks targeted, so every effect is adjusted for who was chosen.{known}",
-        )
-    for arm, label in enumerate(log.arms.names, 1):
-        thin = float(nuisance.rare[:, [0, arm]].any(1).mean())
-        if thin > 1 - LEAST_OVERLAP:
-            raise IdumError(
-                f"The users who got {quoted(label)} are unlike those in control, so its effect "
-                "cannot be told from their differences. Use a log in which some of the same kind "
-                "of users got no offer, or --ignore a column that was recorded after the offer."
-            )
-        if thin > 0.01:
-            yield Finding(
-                "overlap",
-                f"{thin:.0%} of users are of a kind that almost never got {quoted(label)}, or "
-                "almost always got an offer. The log says little about its effect on them.",
-            )
-    if log.user is not None:
-        yield Finding(
-            "repeated_ids",
-            f"The {len(log.y):,} rows are of {log.user.max() + 1:,} users. Each user's rows stay "
-            "together in validation, and count as one in intervals.",
-            log.roles.id,
-        )
+        propensity = Propensity(known)
+    refuse_no_overlap(log, propensity)
+
+    predictors = imbalanced(log, log.columns, lottery(log) if known is None else known)
+    if known is not None:
+        _refuse_imbalance(log, [name for name in predictors if name not in log.roles.keep])
+        predictors = []
+    elif propensity.estimated and not predictors:
+        named = [log.features[j].name for j in propensity.drivers if j < len(log.features)]
+        predictors = named[:3] or [log.roles.environment or log.features[0].name]
+
+    left_out = {column.name: column for column in log.side_columns if column.use != "feature"}
+    telling = imbalanced(log, list(left_out.values()), propensity.by_arm)
+    if known is None and log.logged is None:
+        ignored = [left_out[name] for name in telling if left_out[name].use == "ignored"]
+        refuse_hidden_rules(log, ignored, propensity, fold, seed)
+    design = Design(log, fit_nuisance(log, propensity, fold, seed), predictors, telling)
+    design.refuse_opposite_signs()
+    return design
+
+
+def _known_chances(log: Log) -> Floats | None:
+    """[rows, 1 + arms], if the log or the user tells them."""
+    if log.logged is None:
+        return lottery(log) if log.roles.randomised else None
+    if log.logged.every_arm is not None:
+        return log.logged.every_arm
+    plain = lottery(log)
+    agrees = np.allclose(log.logged.received, plain[np.arange(len(plain)), log.arm], rtol=0.2)
+    return plain if agrees else None
+
+
+def _refuse_imbalance(log: Log, names: list[str]) -> None:
+    """Under known chances nothing that came before the offer can predict it."""
+    if not names:
+        return
+    claim = "a lottery" if log.logged is None else "the logged chances"
+    other = "use --targeted" if log.logged is None else "correct those chances"
+    raise IdumError(
+        f"{listed(names)} predict{'s' * (len(names) == 1)} who got an offer, beyond what {claim} "
+        "would allow. If it was recorded after the offer, it would hide the effect: use --ignore "
+        f"{shlex.quote(','.join(names))}. If it was known beforehand, the offers were not given "
+        f"out that way: {other}."
+    )
+
+
+def _excludes_zero(interval: Interval) -> bool:
+    return interval["low"] > 0 or interval["high"] < 0

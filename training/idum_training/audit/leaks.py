@@ -1,10 +1,13 @@
 """Features that were recorded after the treatment or the outcome, and so give it away."""
 
+import shlex
+
 import numpy as np
 from numpy.typing import NDArray
 
-from idum.arrays import Flags, Floats, Matrix
+from idum.arrays import Flags, Floats
 from idum.errors import IdumError, quoted
+from idum_training.audit.rules import marks_exactly, records_the_offer, rule_error
 from idum_training.log import Log
 
 SAMPLE_ROWS = 200_000
@@ -12,48 +15,49 @@ EXPECTED_EXCEPTIONS = 15
 """A group shows no variation by chance with a probability of about e to the minus this."""
 STRAY_SHARE = 0.02
 """Real logs have a few stray rows: this share of the expected exceptions is let pass."""
+FUNNEL_SHARE = 0.3
+"""A step on the way to buying, such as a visit, rules out at least this share of the non-buyers.
+A smaller group that hardly buys is an ordinary feature: closed accounts, say."""
 NEARLY_PERFECT = 0.98
 BINS = 64
 
 
 def refuse_leaks(log: Log) -> None:
     rows = np.random.default_rng(0).permutation(len(log.y))[:SAMPLE_ROWS]
-    treated, y = log.arm[rows] > 0, log.y[rows]
+    treated = log.arm[rows] > 0
+    y = log.y[rows]
     y_rank = _ranks(y)
-    leaks = {
-        feature.name: why
-        for j, feature in enumerate(log.features)
-        if feature.name not in log.roles.keep
-        and (why := _leak(log.x[rows, j], treated, y != 0, y_rank, quoted(log.roles.outcome)))
-    }
+    leaks = {}
+    for column in log.columns:
+        if column.name in log.roles.keep or column.name == log.roles.environment:
+            continue
+        rank = _ranks(np.nan_to_num(column.cells[rows], nan=-np.inf))
+        if why := _fixed_only_in(rank, ~treated, "users with no offer"):
+            if marks_exactly(column, log.arm > 0) and not records_the_offer(column, log):
+                raise rule_error([column.name])
+        else:
+            why = _gives_away_outcome(rank, y != 0, y_rank, quoted(log.roles.outcome))
+        if why:
+            leaks[column.name] = why
     if leaks:
         named = " ".join(
             f"Column {quoted(name)} looks like a leak: {why}." for name, why in leaks.items()
         )
-        names = ",".join(leaks)
+        names = shlex.quote(",".join(leaks))
         raise IdumError(
             f"{named} What is recorded after the offer cannot be known when choosing whom to "
-            f"give it. Use --ignore {names}; or, if it is known beforehand, --keep {names}."
+            f"give it. If it is recorded afterwards, use --ignore {names}; if it is known "
+            f"beforehand, --keep {names}."
         )
 
 
-def _leak(
-    column: Matrix, treated: Flags, happened: Flags, y_rank: Floats, outcome: str
-) -> str | None:
-    rank = _ranks(np.nan_to_num(column, nan=-np.inf))
-    if _fixed_only_in(rank, ~treated):
-        return "it varies only among users who got an offer"
-    if _separates(rank, treated):
-        return "it tells almost exactly who got an offer"
-    if _fixed_only_in(rank, ~happened):
-        return f"it varies only where {outcome} is not 0"
-    if _fixed_only_in(rank, happened):
-        return f"it has one value wherever {outcome} is not 0"
-    if _separates(rank, happened) or (
-        np.ptp(rank) and abs(np.corrcoef(rank, y_rank)[0, 1]) > 0.995
+def _gives_away_outcome(rank: Floats, happened: Flags, y_rank: Floats, outcome: str) -> str | None:
+    if why := _fixed_only_in(rank, ~happened, f"rows where {outcome} is 0") or _fixed_only_in(
+        rank, happened, f"rows where {outcome} is not 0", FUNNEL_SHARE
     ):
-        return f"it tells {outcome} almost exactly"
-    return None
+        return why
+    copies = np.ptp(rank) and abs(np.corrcoef(rank, y_rank)[0, 1]) > 0.995
+    return f"it tells {outcome} almost exactly" if copies or _separates(rank, happened) else None
 
 
 def _ranks(column: NDArray[np.floating]) -> Floats:
@@ -66,15 +70,23 @@ def _midranks(counts: NDArray[np.intp]) -> Floats:
     return (counts.cumsum() - counts / 2) / counts.sum()
 
 
-def _fixed_only_in(rank: Floats, group: Flags) -> bool:
+def _fixed_only_in(rank: Floats, group: Flags, words: str, least_share: float = 0.0) -> str | None:
     """One value throughout the group, though the rest so often have another that some should."""
     if group.all() or not group.any():
-        return False
+        return None
     other = rank != np.median(rank[group])
-    inside, outside = other[group].sum(), other[~group].sum()
-    expected = outside * group.sum() / (~group).sum()
-    enough = min(expected, outside) >= EXPECTED_EXCEPTIONS
-    return bool(enough and inside <= STRAY_SHARE * expected and inside <= 0.002 * group.sum())
+    inside = other[group].sum()
+    outside = other[~group].sum()
+    share = outside / (~group).sum()
+    expected = share * group.sum()
+    if min(expected, outside) < EXPECTED_EXCEPTIONS or share < least_share:
+        return None
+    if inside > min(STRAY_SHARE * expected, 0.002 * group.sum()):
+        return None
+    strays = f" but {inside:,}" if inside else ""
+    return (
+        f"it has one value in all{strays} {'of the ' * bool(inside)}{words}, and varies elsewhere"
+    )
 
 
 def _separates(rank: Floats, group: Flags) -> bool:
@@ -83,7 +95,8 @@ def _separates(rank: Floats, group: Flags) -> bool:
     sizes = np.bincount(bins[::2], minlength=BINS)
     shares = (np.bincount(bins[::2], group[::2], BINS) + group.mean()) / (sizes + 1)
     level = np.unique(shares, return_inverse=True)[1][bins[1::2]]
-    order, judged = _midranks(np.bincount(level))[level], group[1::2]
+    order = _midranks(np.bincount(level))[level]
+    judged = group[1::2]
     if min(judged.sum(), (~judged).sum()) < EXPECTED_EXCEPTIONS:
         return False
     return bool(0.5 + order[judged].mean() - order[~judged].mean() > NEARLY_PERFECT)

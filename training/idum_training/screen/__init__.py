@@ -31,6 +31,10 @@ REASONS = {
 
 def unstable_features(log: Log, nuisance: Nuisance, group: Integers) -> dict[str, str]:
     """Each unstable feature's name, and why. At least one feature is always left."""
+    reads_environment = log.reads_environment
+    log = log.without([log.roles.environment or ""])
+    if not log.features:
+        return {}
     rows = np.random.default_rng(0).permutation(len(group))[:MOST_ROWS]
     rows = np.sort(rows[np.bincount(group[rows])[group[rows]] >= FEWEST_ROWS])
     group = np.unique(group[rows], return_inverse=True)[1]
@@ -58,5 +62,7 @@ def unstable_features(log: Log, nuisance: Nuisance, group: Integers) -> dict[str
             )
             alarm = FALSE_ALARMS / len(log.arms.names)
             for column, why in unstable_columns(sample, np.isin(owner, suspects), alarm).items():
-                found.setdefault(log.features[owner[column]].name, REASONS[why])
+                # A model that reads the region can learn a cause that acts differently in each.
+                if owner[column] in suspects or not reads_environment:
+                    found.setdefault(log.features[owner[column]].name, REASONS[why])
     return found if len(found) < len(log.features) else {}

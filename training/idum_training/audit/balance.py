@@ -1,0 +1,68 @@
+"""The balance check of an experiment: which columns tell who got an offer, beyond given chances."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from idum.arrays import Floats, Integers
+from idum_training.columns import Column
+from idum_training.log import Log
+
+SAMPLE_ROWS = 60_000
+"""With no more than these, a difference that is certain is also large enough to matter."""
+CERTAIN = 5.0
+"""In standard errors: a thousand columns of a true lottery pass it about once in a hundred logs."""
+LEAST_VARIANCE = 20
+"""A count with less variance than this is too far from normal to be judged."""
+EDGES = np.arange(1, 6) / 6
+MOST_BINS = 64
+
+
+def imbalanced(log: Log, columns: Sequence[Column], chances: Floats) -> list[str]:
+    """The names of the columns that predict the arm, the strongest first.
+
+    `chances` is [rows, 1 + arms]: how the arms should have been given out.
+    """
+    rows = slice(None, None, 1 + len(log.y) // SAMPLE_ROWS)
+    chances = chances[rows]
+    residuals = np.eye(chances.shape[1])[log.arm[rows]] - chances
+    unit = None if log.unit is None else log.unit[rows]
+    scores = {
+        column.name: _score(column.take(rows), residuals, chances * (1 - chances), unit)
+        for column in columns
+    }
+    return sorted((name for name in scores if scores[name] > CERTAIN), key=lambda n: -scores[n])
+
+
+def _score(column: Column, residuals: Floats, variances: Floats, unit: Integers | None) -> float:
+    """The largest z, over the arms, of one bin against the rest, or of a trend over the bins."""
+    bins = _bins(column)
+    contrasts = np.eye(bins.max() + 1)
+    if not column.categorical:
+        counts = np.bincount(bins)
+        contrasts = np.vstack([contrasts, (counts.cumsum() - counts / 2) / len(bins)])
+    largest = 0.0
+    for residual, variance in zip(residuals.T, variances.T, strict=True):
+        information = np.bincount(bins, variance)
+        centred = contrasts - (contrasts @ information / (information.sum() + 1e-30))[:, None]
+        spreads = centred**2 @ information
+        enough = spreads >= LEAST_VARIANCE
+        enough[-1] |= not column.categorical and spreads[-1] >= LEAST_VARIANCE / 4
+        scores = np.abs(centred @ np.bincount(bins, residual)) / np.sqrt(spreads + 1e-30) * enough
+        for k in np.flatnonzero(scores > CERTAIN) if unit is not None else ():
+            terms = np.bincount(unit, centred[k, bins] * residual)
+            clustered = terms.var() * len(terms)
+            scores[k] *= min(1.0, np.sqrt(spreads[k] / (clustered + 1e-30)))
+        largest = max(largest, float(scores.max()))
+    return largest
+
+
+def _bins(column: Column) -> Integers:
+    """Sixths of a number, with a bin of its own for a value on an edge; or the categories."""
+    cells = np.nan_to_num(column.cells, nan=-np.inf)
+    if column.categorical:
+        _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        return np.argsort(np.argsort(-counts, kind="stable")).clip(max=MOST_BINS)[codes]
+    known = column.cells[~np.isnan(column.cells)]
+    edges = np.unique([-np.inf, *(np.quantile(known, EDGES, method="lower") if len(known) else ())])
+    return edges.searchsorted(cells, "left") + edges.searchsorted(cells, "right")

@@ -1,0 +1,103 @@
+"""What the audit tells the user of a log's design: as findings, and as fields of the result."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from idum.errors import listed, quoted
+from idum.metrics.wording import PER, per_thousand
+from idum_training.audit.design import Design
+from idum_training.audit.finding import Finding
+
+SMALL_ARM = 1_000
+FEW_OUTCOMES = 50
+NAMED_COLUMNS = 5
+
+
+def design_fields(design: Design) -> dict[str, Any]:
+    roles = design.log.roles
+    return {
+        "lower_is_better": roles.lower_is_better,
+        "design": {
+            "kind": design.kind,
+            "cluster": roles.cluster,
+            "predictors": design.predictors,
+            "left_out_predictors": design.left_out_predictors,
+            "plain_difference": {name: plain for name, (plain, _) in design.differences.items()},
+        },
+    }
+
+
+def design_findings(design: Design) -> Iterator[Finding]:
+    yield from _sizes(design)
+    yield _kind(design)
+    for name in design.left_out_predictors:
+        yield Finding(
+            "left_out_predictor",
+            f"Column {quoted(name)} is left out, yet it predicts who got an offer. That is right "
+            "if it was recorded after the offer. If it helped to choose who got one, every effect "
+            "here is biased: make it a feature.",
+            name,
+        )
+    log = design.log
+    for label, possible in zip(log.arms.names, design.evidence.possible.T, strict=True):
+        if (apart := 1 - possible.mean()) > 0.01:
+            yield Finding(
+                "overlap",
+                f"{apart:.0%} of rows had next to no chance of {quoted(label)}, or of no offer. "
+                f"Its figures are from the other {possible.sum():,}.",
+            )
+    if log.unit is not None:
+        units = "users" if log.roles.cluster is None else f"values of {quoted(log.roles.cluster)}"
+        yield Finding(
+            "repeated_ids" if log.roles.cluster is None else "clusters",
+            f"The {len(log.y):,} rows are of {log.unit.max() + 1:,} {units}. The rows of each "
+            "stay together in validation, and count as one in intervals.",
+            log.roles.cluster or log.roles.id,
+        )
+
+
+def _sizes(design: Design) -> Iterator[Finding]:
+    log = design.log
+    sizes = dict(zip(log.arms.labels, log.arms.sizes, strict=True))
+    counts = ", ".join(f"{quoted(label)} {size:,}" for label, size in sizes.items())
+    yield Finding("arm_sizes", f"Rows in each arm, control first: {counts}.")
+    for (label, size), outcomes in zip(
+        sizes.items(), np.bincount(log.arm, log.y != 0), strict=True
+    ):
+        if size < SMALL_ARM or outcomes < FEW_OUTCOMES:
+            yield Finding(
+                "small_arm",
+                f"{quoted(label)} has {size:,} rows, and an outcome in {outcomes:,.0f} of them: "
+                "only large differences between users can show.",
+            )
+
+
+def _kind(design: Design) -> Finding:
+    roles = design.log.roles
+    match design.kind:
+        case "targeted":
+            figures = "; ".join(
+                f"{quoted(name)} {per_thousand(plain)} plain, {per_thousand(adjusted)} adjusted"
+                for name, (plain, adjusted) in design.differences.items()
+            )
+            return Finding(
+                "targeted",
+                f"The log looks targeted: {listed(design.predictors, NAMED_COLUMNS)} predict"
+                f"{'s' * (len(design.predictors) == 1)} who got an offer, so every effect is "
+                f"adjusted. Per {PER:,} users: {figures}. The adjusted figure is right only if the "
+                "log has all that the targeting used, and no feature was recorded after the offer. "
+                "If the offers were drawn by lot, say so with --randomised.",
+            )
+        case "logged" if not design.nuisance.randomised:
+            return Finding("targeted", "Every effect is adjusted by each row's logged chances.")
+        case "by_cluster":
+            return Finding("randomised", f"The log looks randomised by {quoted(roles.cluster)}.")
+        case "by_period":
+            return Finding(
+                "randomised",
+                f"The log looks randomised within each {quoted(roles.environment)}, in shares that "
+                "differ. An arm is compared with control only where both were given.",
+            )
+    return Finding("randomised", "The log looks randomised: no feature predicts who got an offer.")

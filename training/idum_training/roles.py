@@ -1,0 +1,59 @@
+"""What the user says of a log: which column is what, and how the offers were given out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from idum.errors import IdumError, listed
+from idum.tables import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Every column that is not named here is a feature."""
+
+    treatment: str
+    outcome: str
+    control: str | int | None = None
+    id: str | None = None
+    environment: str | None = None
+    propensity: str | None = None
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    """Features that the leak checks and the screen must let through."""
+    cluster: str | None = None
+    """The unit, such as a store, whose users all got the same arm by one draw."""
+    randomised: bool | None = None
+    """True if a lottery gave out the offers, False if the features did; None lets the log tell."""
+    lower_is_better: bool = False
+
+    @property
+    def sign(self) -> int:
+        """What a change in the outcome is multiplied by to give uplift."""
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that have one role each."""
+        single = (self.treatment, self.outcome, self.id, self.environment, self.propensity)
+        cluster = None if self.cluster == self.id else self.cluster
+        return [name for name in (*single, cluster) if name is not None]
+
+    def spelled_as_in(self, table: Table) -> Self:
+        spelled = replace(
+            self,
+            treatment=table.column(self.treatment),
+            outcome=table.column(self.outcome),
+            id=self.id and table.column(self.id),
+            environment=self.environment and table.column(self.environment),
+            propensity=self.propensity and table.column(self.propensity),
+            cluster=self.cluster and table.column(self.cluster),
+            ignore=[table.column(name) for name in self.ignore],
+            categorical=[table.column(name) for name in self.categorical],
+            keep=[table.column(name) for name in self.keep],
+        )
+        if twice := [name for name, count in Counter(spelled.named).items() if count > 1]:
+            raise IdumError(f"Column {listed(twice)} is given two roles. Name a column for each.")
+        return spelled
