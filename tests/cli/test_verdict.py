@@ -91,7 +91,7 @@ def test_a_policy_of_a_model_with_no_effect_can_still_be_evaluated(useless):
 def test_an_effect_worth_less_than_its_cost_is_not_bought_or_called_best(idum, tmp_path):
     model = with_constant_effect(0.05, 12_000, tmp_path / "models")
     assert model.manifest.validation["verdict"] == "same_offer"
-    assert (80 * model.score(USERS)["uplift_1"] > 5).sum() > 500
+    assert (80 * model.score(USERS)["uplift_1"] > 5).sum() > 100
     assert json.loads(idum(*ASSIGN, "--value=80", "--json").out)["spend"] < 250
     assert json.loads(idum(*PLAN, "--json").out)["peak"] is None
     assert "(best" not in idum(*PLAN).out

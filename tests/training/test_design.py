@@ -78,7 +78,7 @@ def test_a_rule_with_a_hold_out_is_judged_among_those_who_met_it():
 def test_a_left_out_column_that_predicts_the_offer_is_named():
     study = study_of(null_log(pl.col("lot") < 1 / (1 + (-b).exp())), ignore=["b", "c"])
     assert study.design.left_out_predictors == ["b"]
-    assert '"b" is left out, yet it predicts who got an offer' in said(study)
+    assert 'Left out, yet predicting who got an offer: "b"' in said(study)
 
 
 @pytest.mark.parametrize(

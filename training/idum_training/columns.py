@@ -15,7 +15,7 @@ from idum import values
 from idum.arrays import Places
 from idum.errors import IdumError, quoted
 from idum.export_columns import PREFIX
-from idum.features import MOST_CATEGORIES, Feature, describe
+from idum.features import MOST_CATEGORIES, Feature, describe_all
 from idum.tables import find_column
 from idum_training.audit.finding import Finding
 from idum_training.environments import is_period
@@ -41,11 +41,12 @@ class Column:
 def choose_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], list[Finding]]:
     """The features, and why each other free column is not one."""
 
-    def read(column: pl.Series) -> Feature | Finding:
-        if column.name == roles.environment:  # Callers need not send it.
-            return describe(column, categorical=True).model_copy(update={"optional": True})
-        feature = describe(column, column.name in roles.categorical)
-        return (column.name not in roles.keep and _useless(column, feature)) or feature
+    def judge(feature: Feature) -> Feature | Finding:
+        if feature.name == roles.environment:  # Callers need not send it.
+            return feature.model_copy(update={"optional": True})
+        return (
+            feature.name not in roles.keep and _useless(frame[feature.name], feature)
+        ) or feature
 
     taken = {*roles.named}
     if roles.environment and (
@@ -53,11 +54,12 @@ def choose_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], l
     ):
         taken.remove(roles.environment)
     taken |= {*roles.ignore}
-    free = [c for c in frame if c.name not in taken and not c.name.startswith(PREFIX)]
+    free = [name for name in frame.columns if name not in taken and not name.startswith(PREFIX)]
+    described = describe_all(frame[free], [*roles.categorical, roles.environment or ""])
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        described = list(pool.map(read, free))
-    features = [each for each in described if isinstance(each, Feature)]
-    findings = [each for each in described if isinstance(each, Finding)]
+        judged = list(pool.map(judge, described))
+    features = [each for each in judged if isinstance(each, Feature)]
+    findings = [each for each in judged if isinstance(each, Finding)]
     if not features:
         reasons = "".join(f" {finding.message}" for finding in findings)
         raise IdumError(f"The log has no feature to tell users apart by.{reasons}")
@@ -102,7 +104,7 @@ def _useless(column: pl.Series, feature: Feature) -> Finding | None:
     if feature.kind == "category":
         cells = values.labels(column).alias(column.name)
     else:
-        cells = pl.Series(column.name, values.numbers(column), nan_to_null=True)
+        cells = pl.Series(column.name, feature.numbers(column), nan_to_null=True)
     if cells.min() == cells.max() and cells.n_unique() == 1:
         return Finding("constant", f"Column {name} never varies, so it is left out.", column.name)
     if not _id_like(cells):

@@ -80,7 +80,7 @@ class Log:
 
     def shuffled(self) -> Self:
         """In the order of a hash of each row, so that nothing after depends on the file's order."""
-        known = [
+        known: list[Any] = [
             self.arm,
             self.y,
             self.unit,
@@ -134,7 +134,7 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
             f"Column {quoted(roles.outcome)} is {y[0]:g} in every row: nothing to learn."
         )
     logged = read_chances(frame, arms, roles.propensity)
-    roles = replace(roles, control=arms.control, propensity=logged and logged.column)
+    roles = replace(roles, control=arms.control, propensity=logged.column if logged else None)
     unit = _units(frame, roles)
     environments = read_environments(frame[roles.environment]) if roles.environment else None
     if features is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ TARGETED_SCORE = 2.0
 """A model must beat the lottery on held-out rows by this many standard errors."""
 PERIOD_ROWS = 50
 REGRESSION_ROWS = 60_000
+MULTIPLIED_COLUMNS = 3
 RIDGE = 0.01
 
 
@@ -77,14 +79,14 @@ def estimate_propensity(
         return np.log(fitted[got].clip(1e-6) / plain[got])
 
     fitted, gains = _by_trees(x, categorical, log.arm, fold, seed)
-    candidates = [fitted, _by_regression(x, categorical, log.arm, fold, (plain, fitted))]
-    masked = [each.clip(1e-9) * (plain > 0) for each in candidates]
+    drivers = [j for j in np.argsort(-gains, kind="stable").tolist() if gains[j] > gains.max() / 20]
+    regressed = _by_regression(x, categorical, drivers, log.arm, fold, (plain, fitted))
+    masked = [each.clip(1e-9) * (plain > 0) for each in (fitted, regressed)]
     best = max((each / each.sum(1, keepdims=True) for each in masked), key=lambda p: gain(p).mean())
     improvement = Mean(gain(best), log.unit)
     if improvement.values.mean() <= TARGETED_SCORE * improvement.standard_error():
         return Propensity(plain)
-    strongest = np.argsort(-gains, kind="stable")
-    return Propensity(best, True, tuple(j for j in strongest if gains[j] >= gains.max() / 20))
+    return Propensity(best, estimated=True, drivers=tuple(drivers))
 
 
 def _by_trees(
@@ -115,9 +117,16 @@ def _by_trees(
 
 
 def _by_regression(
-    x: Rows, categorical: Sequence[bool], arm: Integers, fold: Integers, others: Sequence[Floats]
+    x: Rows,
+    categorical: Sequence[bool],
+    drivers: Sequence[int],
+    arm: Integers,
+    fold: Integers,
+    others: Sequence[Floats],
 ) -> Floats:
-    """Held-out chances from a multinomial logit on the numbers, and on `others`' log odds."""
+    """Held-out chances from a multinomial logit on the numbers, on the products of the
+    leading `drivers`, and on `others`' log odds.
+    """
     odds = [np.log(each[:, 1:].clip(1e-4) / each[:, :1].clip(1e-4)) for each in others]
     wide = Widened(x, np.hstack(odds))
     numeric = ~np.isin(np.arange(wide.shape[1]), np.flatnonzero(categorical))
@@ -126,10 +135,13 @@ def _by_regression(
     centre = numbers.mean(0).filled(0)
     spread = numbers.std(0).filled(0) + 1e-6 * np.abs(centre) + 1e-12
     spread[x.shape[1] - wide.shape[1] :] = 1  # Blown up, flat odds would only tell the fold.
+    leading = [int(numeric[:j].sum()) for j in drivers if numeric[j]][:MULTIPLIED_COLUMNS]
+    pairs = list(combinations_with_replacement(leading, 2))
 
     def design(rows: Matrix) -> Matrix:
         scaled = np.nan_to_num((rows[:, numeric] - centre) / spread).clip(-8, 8)
-        return np.pad(scaled, ((0, 0), (0, 1)), constant_values=1).astype(np.float32)
+        products = [scaled[:, i] * scaled[:, j] for i, j in pairs]
+        return np.column_stack([scaled, *products, np.ones(len(rows))]).astype(np.float32)
 
     z = design(wide[sample])
     got = np.eye(arm.max() + 1, dtype=np.float32)[arm[sample]]

@@ -45,7 +45,7 @@ class Mean:
         errors = (self.values - self.values.mean()) / len(self.values)
         if self.user is None:
             return errors * math.sqrt(len(errors) / max(len(errors) - 1, 1))
-        errors = np.bincount(self.user, errors)[np.bincount(self.user) > 0]
+        errors = np.bincount(self.user, errors).astype(np.float64)[np.bincount(self.user) > 0]
         # Both groups' means were fitted to these units.
         return errors * math.sqrt(len(errors) / max(len(errors) - 2, 1))
 

@@ -49,10 +49,10 @@ def _score(column: Column, residuals: Floats, variances: Floats, unit: Integers 
         enough = spreads >= LEAST_VARIANCE
         enough[-1] |= not column.categorical and spreads[-1] >= LEAST_VARIANCE / 4
         scores = np.abs(centred @ np.bincount(bins, residual)) / np.sqrt(spreads + 1e-30) * enough
-        for k in np.flatnonzero(scores > CERTAIN) if unit is not None else ():
-            terms = np.bincount(unit, centred[k, bins] * residual)
-            clustered = terms.var() * len(terms)
-            scores[k] *= min(1.0, np.sqrt(spreads[k] / (clustered + 1e-30)))
+        if unit is not None:
+            for k in np.flatnonzero(scores > CERTAIN):
+                terms = np.bincount(unit, centred[k, bins] * residual)
+                scores[k] *= min(1.0, np.sqrt(spreads[k] / (terms.var() * len(terms) + 1e-30)))
         largest = max(largest, float(scores.max()))
     return largest
 
@@ -65,4 +65,4 @@ def _bins(column: Column) -> Integers:
         return np.argsort(np.argsort(-counts, kind="stable")).clip(max=MOST_BINS)[codes]
     known = column.cells[~np.isnan(column.cells)]
     edges = np.unique([-np.inf, *(np.quantile(known, EDGES, method="lower") if len(known) else ())])
-    return edges.searchsorted(cells, "left") + edges.searchsorted(cells, "right")
+    return np.add(edges.searchsorted(cells, "left"), edges.searchsorted(cells, "right"))

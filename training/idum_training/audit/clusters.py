@@ -57,7 +57,7 @@ def _clusters(column: Column, rows: Places, residuals: Floats, period: Integers 
     measured = (distinct[np.isfinite(distinct)] % 1).any()
     if len(distinct) > len(rows) / (20 if measured else 1 + REPEATED_SHARE):
         return 0
-    group = distinct.searchsorted(cells)
+    group: Places = np.searchsorted(distinct, cells).ravel()
     if period is not None:
         group = np.unique(period[rows] * len(distinct) + group, return_inverse=True)[1]
     sizes = np.bincount(group)

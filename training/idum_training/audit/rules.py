@@ -17,12 +17,14 @@ FEWEST_ROWS = 10
 LEAST_OVERLAP = 0.03
 """An estimate blurs the edge of a rule. So where a smaller share of the users is comparable, or of
 the arm's variance is left to chance, it may be none."""
+LOTTERY_SHARE = 0.25
+"""No blur leaves so much to chance, so a small experiment inside a large log passes."""
 HIDDEN_SHARE = 1 / 3
 """Left-out columns are a rule if they show that so many more users were no evidence of an arm."""
 STRAY_SHARE = 0.01
 _OFFER_WORDS = re.compile(
     "coupon|offer|treat|discount|voucher|promo|variant|control|hold.?out|sent|mail|expos|assign"
-    r"|receiv|campaign|test|experiment|(?<![a-z])(arm|ab|cell|group)(?![a-z])",
+    r"|receiv|campaign|test|experiment|(?<![a-z])(arm|ab|cell|group|data|sample)(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -79,7 +81,7 @@ def _overlaps(log: Log, propensity: Propensity, arm: int) -> bool:
     got = log.arm[rows] == arm
     pair = propensity.by_arm[rows][:, [0, arm]] + 1e-12
     unexplained = np.mean((got - pair[:, 1] / pair.sum(1)) ** 2) / got.var()
-    return bool(min(possible.mean(), unexplained) >= LEAST_OVERLAP)
+    return bool(min(possible.mean(), unexplained) >= LEAST_OVERLAP or unexplained >= LOTTERY_SHARE)
 
 
 def rule_error(columns: Sequence[str], arm: str | None = None) -> IdumError:

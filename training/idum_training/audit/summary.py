@@ -32,13 +32,13 @@ def design_fields(design: Design) -> dict[str, Any]:
 def design_findings(design: Design) -> Iterator[Finding]:
     yield from _sizes(design)
     yield _kind(design)
-    for name in design.left_out_predictors:
+    if names := design.left_out_predictors:
         yield Finding(
             "left_out_predictor",
-            f"Column {quoted(name)} is left out, yet it predicts who got an offer. That is right "
-            "if it was recorded after the offer. If it helped to choose who got one, every effect "
-            "here is biased: make it a feature.",
-            name,
+            f"Left out, yet predicting who got an offer: {listed(names)}. That is right for what "
+            "was recorded after the offer. What helped to choose who got one must be a feature, "
+            "or every effect here is biased.",
+            names[0],
         )
     log = design.log
     for label, possible in zip(log.arms.names, design.evidence.possible.T, strict=True):
