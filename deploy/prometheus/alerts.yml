@@ -24,8 +24,8 @@ groups:
         expr: max by (campaign) (idum_campaign_self_paused) == 1
         labels: {severity: critical}
         annotations:
-          summary: Campaign {{ $labels.campaign }} stopped because most users were out of distribution.
-          action: Fix the feed, then run `idum campaign resume`.
+          summary: Campaign {{ $labels.campaign }} stopped because a feature that its model depends on looks broken.
+          action: Fix the feed of the features in its `paused_because`, then run `idum campaign resume`.
 
       - alert: IdumCampaignOffPace
         expr: >

@@ -22,7 +22,7 @@ CAMPAIGN = MONEY | {
     "decided": "Users with a decision.",
     "held_out": "Those of them in the hold-out.",
     "holdout": "The planned share of the hold-out.",
-    "self_paused": "1 if it paused itself because users were out of distribution.",
+    "self_paused": "1 if it paused itself because a feature's feed looked broken.",
 }
 
 

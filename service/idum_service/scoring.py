@@ -10,6 +10,7 @@ import polars as pl
 from idum.allocation import Rule, allocate
 from idum.arrays import Matrix
 from idum.bundle import Manifest
+from idum.drift.feed import FeedCheck
 from idum.errors import IdumError
 from idum.ids import check_distinct
 from idum.scorer import Scorer, Scores
@@ -25,6 +26,7 @@ class Serving:
 
     def __init__(self, scorer: Scorer, monitor: Monitor) -> None:
         self.scorer, self.monitor = scorer, monitor
+        self.feed = FeedCheck(scorer)
 
     def score(self, matrices: Sequence[Matrix], counted: bool = True) -> Scores:
         encoder = self.scorer.encoder

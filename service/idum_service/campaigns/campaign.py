@@ -10,10 +10,12 @@ from idum.allocation.money import as_money, budget_units
 from idum.allocation.worth import Worth, face_costs
 from idum.arrays import Floats
 from idum.bundle import HELD_OUT, Bundle
+from idum.drift.feed import Signs
 from idum.held_out import HeldOut
 from idum_service.campaigns import pacing
 from idum_service.campaigns.notes import notes
 from idum_service.campaigns.pacing import Crowd
+from idum_service.campaigns.pausing import Recent
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 
@@ -158,10 +160,19 @@ class Campaign:
         if not self.state.paused:
             self.state.paused, self.state.paused_at = why, now
 
+    def watch_feed(self, signs: Signs, users: int, now: float) -> None:
+        """Pause if recent users, these too, show a fault in a feature that the model depends on."""
+        broken = self.state.recent.add(signs, users)
+        if broken and self.terms.pause_on_ood:
+            self.pause(now, "out_of_distribution")
+            self.state.paused_because = tuple(broken)
+
     def resume(self, now: float) -> None:
         if self.state.paused:
             self.state.paused_seconds += max(0.0, now - max(self.state.paused_at, self._opened))
-            self.state.paused, self.state.recent_users, self.state.recent_ood = None, 0.0, 0.0
+            self.state.paused = None
+            self.state.paused_because = ()
+            self.state.recent = Recent()
 
     @property
     def _opened(self) -> float:
@@ -174,6 +185,7 @@ class Campaign:
             "model": self.model,
             "status": self.closure(now) or "running",
             "paused": state.paused,
+            "paused_because": list(state.paused_because),
             **self.terms.shown(),
             **self.spend(now),
             "on_pace": round(

@@ -22,7 +22,6 @@ STEP_USERS, LAST_STEP_USERS = 1_000, 10
 """A batch is priced again after so many users: fewer near the end, where errors would stay."""
 FORECAST_SHARE, FORECAST_USERS = 0.03, 1_000
 """The forecast remembers about this share of the audience, and at least this many users."""
-OOD_MEMORY, OOD_FEWEST = 200, 50
 TURNED_AWAY = ("price", "budget")
 """The reasons that mean that an offer was worth making, but there was no money for it."""
 
@@ -52,22 +51,6 @@ class Mailing:
     """Those of them who are still to be decided, this chunk's included."""
     waiting: Crowd
     """Its users who are still to be considered again, this chunk's included."""
-
-
-def watch_novelty(campaign: Campaign, users: int, ood: float, now: float) -> None:
-    """Pause if most recent users, these too, are out of distribution: the feed may be broken."""
-    state, kept = campaign.state, (1 - 1 / OOD_MEMORY) ** users
-    share = min(1.0, OOD_MEMORY / max(users, 1))
-    state.recent_users, state.recent_ood = (
-        kept * state.recent_users + share * users,
-        kept * state.recent_ood + share * ood,
-    )
-    if (
-        campaign.terms.pause_on_ood
-        and state.recent_users >= OOD_FEWEST
-        and state.recent_ood > state.recent_users / 2
-    ):
-        campaign.pause(now, "out_of_distribution")
 
 
 def choose(

@@ -10,7 +10,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from idum.allocation.worth import Worth
-from idum.arrays import Flags, Floats, Places
+from idum.arrays import Places
+from idum.drift.feed import Signs
 from idum.errors import Conflict
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.choosing import (
@@ -19,7 +20,6 @@ from idum_service.campaigns.choosing import (
     Choice,
     Mailing,
     choose,
-    watch_novelty,
 )
 from idum_service.campaigns.ledger import Keyed, Ledger
 from idum_service.campaigns.reconsidering import choose_again
@@ -55,7 +55,7 @@ class Candidates:
     features: Sequence[str]
     """As JSON."""
     worth: Worth
-    ood: Flags | Floats
+    signs: Signs
     looked_up: Sequence[str] = ()
     """The ids of those whose features came from the store."""
 
@@ -156,7 +156,7 @@ def _decide(
     new = [i for i, key in enumerate(keys) if key not in known.answers]
     again = [i for i, key in enumerate(keys) if key in known.waiting]
     if (scored := new + again) and not campaign.closure(now):
-        watch_novelty(campaign, len(scored), float(candidates.ood[scored].sum()), now)
+        campaign.watch_feed(candidates.signs, len(scored), now)
     if closure := campaign.closure(now):
         closed = dict.fromkeys(keys, Answer(None, 0, None, closure))
         return Decided(campaign, closed | known.answers), {}

@@ -12,7 +12,7 @@ import polars as pl
 
 from idum.allocation.money import UNIT
 from idum.allocation.worth import Worth
-from idum.arrays import Flags
+from idum.drift.feed import FeedCheck, Signs
 from idum.ids import check_distinct, user_ids
 from idum.model import beside
 from idum.scorer import Scorer
@@ -35,7 +35,7 @@ ANSWER = {"offer": pl.String, "cost": pl.Int64, "uplift": pl.Float64, "reason": 
 class _Chunk:
     ids: pl.Series
     worth: Worth
-    ood: Flags
+    signs: Signs
 
 
 @dataclass
@@ -64,7 +64,7 @@ class FileRun:
         whole = sum((share.whole for share in shares), NOBODY)
         mailing = Mailing(whole, whole, sum((share.waiting for share in shares), NOBODY))
         # A sorted file may have all its unusual users in one chunk, so each has the whole's share.
-        ood = float(np.concatenate([chunk.ood for chunk in chunks]).mean())
+        signs = Signs.pooled([c.signs for c in chunks], [len(c.ids) for c in chunks])
         date, cut_short = self._begin()
 
         stored = 0
@@ -82,7 +82,7 @@ class FileRun:
                 chunk.ids[places].to_list(),
                 as_json(scorer.encoder.columns(batch[places])).to_list(),
                 chunk.worth[places],
-                np.full(len(places), ood),
+                signs,
             )
             decided = decide(
                 ledger,
@@ -107,12 +107,14 @@ class FileRun:
 
     def _scored(self, campaign: Campaign, scorer: Scorer) -> Iterator[_Chunk]:
         column, terms = self.table.column(self.id), campaign.terms
+        feed = FeedCheck(scorer)
         for row, batch in self.table.batches(CHUNK_USERS):
             self.progress(f"Checking row {row:,}")
             ids = user_ids(batch[column], row)
-            scores = scorer(scorer.encoder.frame(batch, row))
+            matrix = scorer.encoder.frame(batch, row)
+            scores = scorer(matrix)
             worth = Worth.of(scorer.manifest, scores, terms.offers, terms.value)
-            yield _Chunk(ids, worth, scores.ood)
+            yield _Chunk(ids, worth, feed.signs(matrix, scores.ood))
 
     def _checked(self, campaign: Campaign, chunks: list[_Chunk]) -> list[Mailing]:
         """Judge the ids whole. Returns each chunk's share of the demand."""

@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from idum.errors import listed
+
 if TYPE_CHECKING:
     from idum_service.campaigns.campaign import Campaign
 
@@ -16,6 +18,12 @@ RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
 
 def notes(campaign: "Campaign", now: float) -> list[str]:
     spend, lines = campaign.spend(now), []
+    if features := campaign.state.paused_because:
+        lines.append(
+            f"It paused itself: recent users' {listed(features)} is unlike anything that its model "
+            "learnt from. Mend the feed (old dates need a column as_of) and resume it; or, if the "
+            "users have truly changed, train again and move it to the new model."
+        )
     if campaign.explores_only:
         lines.append(EXPLORES_ONLY)
     window = campaign.terms.outcome_window.total_seconds()

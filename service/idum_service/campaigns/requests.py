@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from idum.allocation.money import as_money
 from idum.allocation.worth import Worth
 from idum.errors import IdumError
@@ -84,13 +86,14 @@ def _assign(
 
     ids, records = zip(*to_decide.values(), strict=True) if to_decide else ((), ())
     terms = seen.campaign.terms
-    scores = serving.score(matrices, counted=not first.dry_run)
+    matrix = np.concatenate(matrices or [encoder.matrix([])])
+    scores = serving.score([matrix], counted=not first.dry_run)
     candidates = Candidates(
         list(to_decide),
         ids,
         records,
         Worth.of(serving.scorer.manifest, scores, terms.offers, terms.value),
-        scores.ood,
+        serving.feed.signs(matrix, scores.ood),
         looked_up=[id for request in requests for id in request.users.to_look_up],
     )
     live = not any(request.is_mailing for request in requests)

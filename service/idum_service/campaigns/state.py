@@ -8,6 +8,7 @@ import msgspec
 from idum.allocation.calibration import calibrations
 from idum.bundle import HELD_OUT, Bundle, OutcomeKind
 from idum.held_out import HeldOut
+from idum_service.campaigns.pausing import Recent
 
 
 class ModelFacts(msgspec.Struct, frozen=True):
@@ -88,8 +89,9 @@ class State(msgspec.Struct, omit_defaults=True):
     paused: Literal["by_request", "out_of_distribution"] | None = None
     paused_at: float = 0.0
     paused_seconds: float = 0.0
-    recent_users: float = 0.0
-    recent_ood: float = 0.0
+    paused_because: tuple[str, ...] = ()
+    """The features whose feed looked broken, if it paused itself."""
+    recent: Recent = msgspec.field(default_factory=Recent)
 
     top: float = 1.0
     demand: bytes = b""
