@@ -71,10 +71,11 @@ def describe_all(
     as_of = periods = None
     if environment is not None:
         periods = values.labels(environment).rank("dense").fill_null(0).to_numpy().astype(np.int64)
-    for name in values.names_like(AS_OF, frame.columns)[:1]:
-        if any(map(values.is_date, frame[name].drop_nulls().head(FEW_CELLS))):
-            as_of = values.numbers(frame[name], reader=values.moment)
-            frame = frame.drop(name)
+    columns = {column.name: column for column in (*frame, environment) if column is not None}
+    for name in values.names_like(AS_OF, list(columns))[:1]:
+        if any(map(values.is_date, columns[name].drop_nulls().head(FEW_CELLS))):
+            as_of = values.numbers(columns[name], reader=values.moment)
+            frame = frame.drop(name, strict=False)
 
     def attempt(column: pl.Series) -> Feature | str:
         try:
