@@ -21,6 +21,7 @@ from idum_service.campaigns.pausing import Recent
 from idum_service.users import FeatureStore
 from idum_training import evaluate, train
 from tests.campaigns.conftest import Desk
+from tests.support.logs import log_of
 
 END = date(2021, 6, 30)
 LATER = END + timedelta(91)
@@ -153,14 +154,23 @@ def test_a_date_that_decides_nothing_stays_in_the_logs_range():
 
 def test_a_log_of_several_weeks_gives_ages_that_are_right_on_average():
     days = [END - timedelta(7 * week) for week in range(8)]
-    weeks = [visitors(1_000, day, seed)["last_visit"] for seed, day in enumerate(days)]
-    log = pl.concat(weeks).to_frame()
-    features = describe_all(log, environment=pl.Series(np.arange(8).repeat(1_000)))
-    encoder = Encoder(features, ["last_visit"])
-    assert encoder.frame(log).mean() == pytest.approx(150, abs=3)
+    weeks = [visitors(1_000, day, seed) for seed, day in enumerate(days)]
+    frame = pl.concat(weeks).with_columns(week=np.arange(8).repeat(1_000)).drop("a", "born")
+    log = log_of(frame, environment="week")
+    assert log.x.mean() == pytest.approx(150, abs=3)
+    encoder = Encoder(log.features, ["last_visit"])
     for day in (END, LATER, TODAY):
         users = visitors(2_000, day)
         assert encoder.frame(users).mean() == pytest.approx(away(users, day).mean(), abs=7)
+
+
+@pytest.mark.parametrize("environment", [None, "as_of"])
+def test_a_logs_as_of_gives_each_row_its_age_and_is_no_feature(environment):
+    frame = pl.concat(visitors(500, day).with_columns(as_of=day) for day in (END, LATER))
+    log = log_of(frame, environment=environment)
+    assert [feature.name for feature in log.features] == ["last_visit", "born", "a"]
+    assert log.x[:, 0].tolist() == 2 * away(visitors(500, END), END).tolist()
+    assert max(log.features[0].ageing.ages) < 300
 
 
 def test_a_stored_model_still_counts_days_since_1970():

@@ -55,7 +55,10 @@ def choose_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], l
         taken.remove(roles.environment)
     taken |= {*roles.ignore}
     free = [name for name in frame.columns if name not in taken and not name.startswith(PREFIX)]
-    described = describe_all(frame[free], [*roles.categorical, roles.environment or ""])
+    environment = frame[roles.environment] if roles.environment else None
+    described = describe_all(
+        frame[free], [*roles.categorical, roles.environment or ""], environment
+    )
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         judged = list(pool.map(judge, described))
     features = [each for each in judged if isinstance(each, Feature)]
