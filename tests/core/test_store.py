@@ -35,6 +35,7 @@ def test_the_first_model_is_current_and_later_ones_wait(tmp_path, model):
 def test_a_bundle_copied_alone_loads(tmp_path, model):
     copy, users = shutil.copytree(model.path, tmp_path / "anywhere"), shop_users(50)
     assert sorted(path.name for path in copy.iterdir()) == [
+        "fingerprints.parquet",
         "held_out.parquet",
         "manifest.json",
         "model.onnx",
