@@ -20,7 +20,7 @@ def _columns(help: str) -> Any:
     return Option(metavar="COL,COL", help=help)
 
 
-Data = Annotated[Path, Argument(help="CSV (also gzipped), Parquet (also a folder) or .xlsx.")]
+Data = Annotated[Path, Argument(help="CSV (also gzipped), Parquet (also a folder), .xlsx or .xls.")]
 Out = Annotated[
     Path, Option(metavar="FILE", help="Where to write: .csv, .csv.gz, .parquet or .xlsx.")
 ]

@@ -154,6 +154,8 @@ def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
         problems.append(
             f"its outcome {quoted(new.outcome)} is of another kind than {quoted(old.outcome)}"
         )
+    if new.lower_is_better != old.lower_is_better:
+        problems.append("one is to lower its outcome, and the other to raise it")
     if problems:
         raise Conflict(
             f"Model {new.version} cannot stand in for {old.version}: "

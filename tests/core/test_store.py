@@ -88,3 +88,9 @@ def test_a_model_stands_in_only_if_it_reads_what_callers_send(model, old, new, f
     ]
     with nullcontext() if fits else pytest.raises(Conflict, match='for "Last Seen"'):
         check_compatible(*manifests, arms=[])
+
+
+def test_a_model_that_lowers_its_outcome_does_not_stand_in_for_one_that_raises_it(model):
+    opposite = model.manifest.model_copy(update={"lower_is_better": True})
+    with pytest.raises(Conflict, match="to lower its outcome"):
+        check_compatible(model.manifest, opposite, arms=[])

@@ -173,6 +173,11 @@ def test_a_logs_as_of_gives_each_row_its_age_and_is_no_feature(environment):
     assert max(log.features[0].ageing.ages) < 300
 
 
+def test_rows_that_the_model_learnt_from_are_noticed_at_another_moment(dated):
+    with pytest.raises(IdumError, match="learnt from"):
+        evaluate(visitors(4_000, END, seed=0).with_columns(as_of=END + timedelta(1)), dated)
+
+
 def test_a_stored_model_still_counts_days_since_1970():
     stored = Feature.model_validate({"name": "last_visit", "kind": "number", "date": True})
     assert Encoder([stored]).record({"last_visit": "1970-01-31", "as_of": "2020-01-01"}) == [30]

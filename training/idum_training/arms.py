@@ -12,7 +12,7 @@ from idum.errors import IdumError, listed, quoted
 
 MOST_ARMS = 16
 FEWEST_ROWS = 10
-PLAIN = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
+PLAIN = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
 """Pairs of labels where it is plain that the first is control."""
 
 

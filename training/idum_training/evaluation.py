@@ -136,7 +136,9 @@ def _learnt_from(model: Model, table: Table, log: Log) -> Flags:
     """[rows]. A bundle of format 1 knows only the checksum of its whole log."""
     bundle = model.scorer.bundle
     if bundle.manifest.features != log.features:
-        log = replace(log, x=model.scorer.encoder.frame(table.read()))
+        log = replace(
+            log, features=bundle.manifest.features, x=model.scorer.encoder.frame(table.read())
+        )
     if log.checksum() == bundle.manifest.data_sha256:
         return np.ones(len(log.y), bool)
     if FINGERPRINTS not in bundle.manifest.checksums:

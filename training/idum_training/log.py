@@ -107,7 +107,9 @@ class Log:
         return assessment.by_environment(self.environments.group, self.environments.names)
 
     def fingerprints(self) -> Fingerprints:
-        return Fingerprints.of(self.x, self.arms.labels, self.arm, self.y)
+        # An age changes with the moment that it is taken at, so a copied row may have another.
+        lasting = self.without([feature.name for feature in self.features if feature.ageing])
+        return Fingerprints.of(lasting.x, self.arms.labels, self.arm, self.y)
 
     def checksum(self) -> str:
         """Of the values that a model learns from, so the file's format does not matter."""
