@@ -25,7 +25,7 @@ def demo() -> None:
     """Simulate a campaign, train on it, serve the model, call both routes, and stop."""
     with TemporaryDirectory(prefix="idum-demo-") as folder:
         with progress() as step:
-            from idum.allocation.totals import spelled
+            from idum.metrics.wording import format_interval
             from idum_cli.figures import BRIEF, print_assessment
             from idum_training import simulate, train
 
@@ -57,7 +57,7 @@ def demo() -> None:
     say(f"-> {json.dumps(scored)}")
     say()
     say(f"POST /assign, for {len(users):,} new users: {json.dumps(rule)}")
-    say(f"-> spend {assigned['spend']}, for {spelled(assigned['incremental'])} more buyers")
+    say(f"-> spend {assigned['spend']}, for {format_interval(assigned['incremental'])} more buyers")
     by_cost = sorted(assigned["assignments"], key=lambda assignment: assignment["cost"])
     rows = [
         [a["id"], a["offer"] or "-", f"{a['cost']:g}", a["reason"]]

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from typing import Any
 
-from idum.metrics.wording import FIGURE_NAMES, per_thousand, verdict, worded
+from idum.metrics.results import AuditedSummary, Comparison, PolicyFigures, Stability
+from idum.metrics.wording import FIGURE_NAMES, format_interval, per_thousand, verdict, worded
 from idum_cli.output import print_table, say
 
 BRIEF = ("average_effect", "uplift_at_30", "area")
 
 
-def print_findings(figures: dict[str, Any]) -> None:
+def print_findings(figures: AuditedSummary | Comparison) -> None:
     for finding in figures["findings"]:
         say(f"- {finding['message']}")
     say()
 
 
 def print_assessment(
-    figures: dict[str, Any], outcome: str, shown: Sequence[str] = tuple(FIGURE_NAMES)
+    figures: AuditedSummary, outcome: str, shown: Sequence[str] = tuple(FIGURE_NAMES)
 ) -> None:
     for line in (*verdict(figures, outcome), ""):
         say(line)
-    arms = figures["arms"].values()
+    arms: list[Any] = list(figures["arms"].values())
     rows = [
         [FIGURE_NAMES[key], *(worded(key, arm[key]) for arm in arms)]
         for key in shown
@@ -29,11 +30,11 @@ def print_assessment(
     print_table(["Per 1,000 offers (95% interval)", *figures["arms"]], rows)
 
 
-def print_environments(by_arm: dict[str, Any]) -> None:
+def print_environments(by_arm: dict[str, Stability]) -> None:
     for name, arm in by_arm.items():
         say()
         rows = [
-            [label, *(per_thousand(row[key]) for key in ("predicted", "observed", "area"))]
+            [label, *map(per_thousand, (row["predicted"], row["observed"], row["area"]))]
             for label, row in arm["environments"].items()
         ]
         print_table([f"{name}, by environment", "Predicted", "Observed", "Qini area"], rows)
@@ -43,16 +44,13 @@ def print_environments(by_arm: dict[str, Any]) -> None:
         )
 
 
-def policy_line(policy: dict[str, Any]) -> str:
-    gains = [
-        "{} of {estimate:z,.1f} ({low:z,.1f} to {high:z,.1f})".format(name, **policy[key])
-        for key, name in (("incremental", "an extra outcome"), ("profit", "a profit"))
-        if key in policy
-    ]
+def policy_line(policy: PolicyFigures) -> str:
+    totals = {"an extra outcome": policy["incremental"], "a profit": policy.get("profit")}
+    gains = [f"{name} of {format_interval(total, 1)}" for name, total in totals.items() if total]
     return f"{policy['offers']:,} offers for {policy['spend']:,.2f} give {', and '.join(gains)}."
 
 
-def print_comparison(result: dict[str, Any]) -> None:
+def print_comparison(result: Comparison) -> None:
     rows = [
         [
             name,

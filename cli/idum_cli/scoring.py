@@ -119,13 +119,16 @@ def assign(
 
 
 def _print_totals(allocation: "Allocation", manifest: "Manifest") -> None:
-    from idum.allocation.totals import gain_name, spelled
+    from idum.allocation.totals import gain_name
+    from idum.metrics.wording import format_interval
 
     worst = allocation.worst_case_spend
     say(
         f"Spend: {allocation.spend:,f}"
         + ("" if worst is None else f" expected, {worst:,f} at worst")
     )
-    say(f"{gain_name(manifest)}, going by held-out rows: {spelled(allocation.incremental, 1)}")
+    say(
+        f"{gain_name(manifest)}, going by held-out rows: {format_interval(allocation.incremental, 1)}"
+    )
     if allocation.profit:
-        say(f"Profit: {spelled(allocation.profit)}")
+        say(f"Profit: {format_interval(allocation.profit)}")

@@ -5,13 +5,15 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NotRequired
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, with_config
+from typing_extensions import TypedDict
 
 from idum.drift.reference import Channel
 from idum.errors import IdumError, explained, quoted
 from idum.features import Feature
+from idum.metrics.results import Validation
 
 FORMAT = 2
 MODEL, MANIFEST, REPORT = "model.onnx", "manifest.json", "report.html"
@@ -25,7 +27,34 @@ REPRESENTATION_AXES = 4
 OutcomeKind = Literal["binary", "amount"]
 
 
+class LogColumns(TypedDict):
+    """The column flags that `train` was given, as the log spells them."""
+
+    treatment: str
+    outcome: str
+    control: str
+    id: str | None
+    environment: str | None
+    propensity: str | None
+    ignore: list[str]
+    categorical: list[str]
+    keep: list[str]
+    cluster: NotRequired[str | None]
+    randomised: NotRequired[bool | None]
+    lower_is_better: NotRequired[bool]
+
+
+@with_config(ConfigDict(extra="allow"))
+class TrainingSettings(TypedDict):
+    """Beside these it holds the model's own settings, as `--set` names them."""
+
+    columns: LogColumns
+    device: str
+
+
 class Manifest(BaseModel):
+    """What a bundle's model reads and predicts, how it was trained, and how well it did."""
+
     format: int = FORMAT
     version: str
     created: datetime
@@ -39,10 +68,10 @@ class Manifest(BaseModel):
     lower_is_better: bool = False
     """The outcome is such as churn. Uplift is then its fall; the baseline is still its level."""
     seed: int
-    settings: dict[str, Any]
+    settings: TrainingSettings
     rows: int
     data_sha256: str
-    validation: dict[str, Any]
+    validation: Validation
     drift: tuple[Channel, ...]
     checksums: dict[str, str]
     """SHA-256 of each other file in the folder."""

@@ -1,13 +1,13 @@
 """Compare models on the same rows, so that their differences have paired intervals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from idum.allocation import Rule
 from idum.allocation.rule import Amount, Prices
 from idum.errors import IdumError
 from idum.metrics.assessment import Assessment
+from idum.metrics.results import ComparedModel, Comparison, Difference, Finding
 from idum.model import Model
 from idum.settings import Device, settings
 from idum.tables import Source, Table
@@ -31,7 +31,7 @@ def compare(
     device: Device | None = None,
     progress: Progress = lambda _: None,
     **columns: Any,
-) -> dict[str, Any]:
+) -> Comparison:
     """Fit each model on the same folds of one log. Nothing is stored.
 
     `columns` are as in `train`.
@@ -45,7 +45,7 @@ def compare(
     )
     users = None if target is None else Table.of(target)
     assessments = {name: study.fit(name, hyper, users).assessment for name, hyper in hypers.items()}
-    return _paired(assessments, study.log) | {"findings": [asdict(f) for f in study.findings]}
+    return _paired(assessments, study.log, [finding.stored() for finding in study.findings])
 
 
 def compare_stored(
@@ -57,7 +57,7 @@ def compare_stored(
     top_k: int | None = None,
     value: float | None = None,
     **columns: Any,
-) -> dict[str, Any]:
+) -> Comparison:
     """Judge stored models on a log that none learnt from. `columns` are as in `evaluate`."""
     _check_several(len({model.version for model in models}))
     rule = Rule.optional(offers, budget, top_k, value)
@@ -65,17 +65,17 @@ def compare_stored(
     trial = Trial.of(table, models, columns)
     judged = {model.version: trial.assess(model) for model in models}
     result = _paired(
-        {version: assessment for version, (assessment, _) in judged.items()}, trial.log
+        {version: assessment for version, (assessment, _) in judged.items()},
+        trial.log,
+        trial.findings,
     )
     if rule is not None:
         policies = {m.version: trial.policy(m.manifest, judged[m.version][1], rule) for m in models}
         for version, (figures, gain) in policies.items():
             result["models"][version]["policy"] = figures
-            if version != result["best"]:
-                result["models"][version]["against_best"]["incremental"] = (
-                    gain - policies[result["best"]][1]
-                ).interval()
-    return result | {"findings": trial.findings}
+            if against_best := result["models"][version]["against_best"]:
+                against_best["incremental"] = (gain - policies[result["best"]][1]).interval()
+    return result
 
 
 def _check_several(models: int) -> None:
@@ -83,13 +83,14 @@ def _check_several(models: int) -> None:
         raise IdumError("Name two or more different models to compare.")
 
 
-def _paired(assessments: Mapping[str, Assessment], log: Log) -> dict[str, Any]:
+def _paired(assessments: Mapping[str, Assessment], log: Log, findings: list[Finding]) -> Comparison:
     """Best first. `against_best` is each figure less the best model's."""
     order = sorted(assessments, key=lambda name: -assessments[name].advantage.values.mean())
-    best, models = assessments[order[0]], {}
+    best = assessments[order[0]]
+    models: dict[str, ComparedModel] = {}
     for name in order:
         ours = assessments[name]
-        against = {
+        against: Difference = {
             "advantage": (ours.advantage - best.advantage).interval(),
             "arms": {
                 arm: {
@@ -99,8 +100,9 @@ def _paired(assessments: Mapping[str, Assessment], log: Log) -> dict[str, Any]:
                 for arm, figures in ours.figures.items()
             },
         }
-        models[name] = ours.summary() | {
+        models[name] = {
+            **ours.summary(),  # type: ignore[typeddict-item]
             "by_environment": log.by_environment(ours),
             "against_best": None if ours is best else against,
         }
-    return {"best": order[0], "models": models}
+    return {"best": order[0], "models": models, "findings": findings}

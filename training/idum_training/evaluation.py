@@ -1,7 +1,7 @@
 """Judge a stored model on a log that it did not learn from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from idum.arrays import Flags
 from idum.bundle import FINGERPRINTS, Manifest
 from idum.errors import IdumError, listed
 from idum.features import Feature, describe
+from idum.metrics import results
 from idum.metrics.assessment import Assessment
 from idum.metrics.evidence import Evidence
 from idum.metrics.intervals import Mean
@@ -22,7 +23,7 @@ from idum.tables import Source, Table, find_column
 from idum_training import folds
 from idum_training.audit.design import Design, read_design
 from idum_training.audit.finding import Finding
-from idum_training.audit.summary import design_fields, design_findings
+from idum_training.audit.summary import design_figures, design_findings
 from idum_training.fingerprints import Fingerprints
 from idum_training.log import Log, read_log
 from idum_training.roles import Roles
@@ -37,7 +38,7 @@ class Trial:
 
     design: Design
     table: Table
-    findings: list[dict[str, Any]]
+    findings: list[results.Finding]
 
     @classmethod
     def of(cls, table: Table, models: Sequence[Model], columns: Mapping[str, Any]) -> "Trial":
@@ -56,7 +57,7 @@ class Trial:
             log = read_log(table, roles, features)
         log = log.shuffled()
         design = read_design(log, folds.by_user(log, seed=0), seed=0)
-        return cls(design, table, [asdict(f) for f in (*findings, *design_findings(design))])
+        return cls(design, table, [f.stored() for f in (*findings, *design_findings(design))])
 
     @property
     def log(self) -> Log:
@@ -83,7 +84,9 @@ class Trial:
         self.design.refuse_opposite_signs(would_spend=assessment.verdict != "no_effect")
         return assessment, scores
 
-    def policy(self, manifest: Manifest, scores: Scores, rule: Rule) -> tuple[dict[str, Any], Mean]:
+    def policy(
+        self, manifest: Manifest, scores: Scores, rule: Rule
+    ) -> tuple[results.PolicyFigures, Mean]:
         """What the rule would have spent on these users, and the terms of its gain."""
         names, users = self.log.arms.names, len(scores.ood)
         rule = rule.model_copy(update={"force": True})  # Judging a policy spends nothing.
@@ -98,7 +101,7 @@ class Trial:
         gain = self.evidence.mean(
             users * (codes > 0) * self.evidence.effects[np.arange(users), codes - 1]
         )
-        figures = {
+        figures: results.PolicyFigures = {
             "offers": int(np.count_nonzero(codes)),
             "spend": float(allocation.spend),
             "incremental": gain.interval(),
@@ -111,7 +114,7 @@ class Trial:
 
 
 def _roles(table: Table, manifest: Manifest, columns: Mapping[str, Any]) -> Roles:
-    trained = manifest.settings["columns"]
+    trained: Mapping[str, Any] = manifest.settings["columns"]
     roles = {role: trained[role] for role in ("treatment", "outcome", "control")}
     for role in ("id", "environment", "propensity", "cluster"):
         roles[role] = trained.get(role) and find_column(trained[role], table.columns)
@@ -175,7 +178,7 @@ def evaluate(
     budget: Amount | None = None,
     top_k: int | None = None,
     value: float | None = None,
-) -> dict[str, Any]:
+) -> results.Evaluation:
     """The verdict and every figure, with intervals. With a budget or `top_k`, also `policy`."""
     rule = Rule.optional(offers, budget, top_k, value)
     table = Table.of(data, id).in_memory()
@@ -194,8 +197,9 @@ def evaluate(
     return {
         "model": model.version,
         **assessment.summary(),
-        **design_fields(trial.design),
-        "policy": rule and trial.policy(model.manifest, scores, rule)[0],
+        "lower_is_better": model.manifest.lower_is_better,
+        "design": design_figures(trial.design),
+        "policy": None if rule is None else trial.policy(model.manifest, scores, rule)[0],
         "by_environment": trial.log.by_environment(assessment),
         "findings": trial.findings,
     }

@@ -15,6 +15,7 @@ from idum.errors import IdumError, quoted
 from idum.features import Feature
 from idum.ids import user_ids
 from idum.metrics.assessment import Assessment
+from idum.metrics.results import Stability
 from idum.tables import Table
 from idum_training.arms import Arms, read_arms
 from idum_training.audit.finding import Finding
@@ -101,7 +102,7 @@ class Log:
             side_columns=tuple(column.take(rows) for column in self.side_columns),
         )
 
-    def by_environment(self, assessment: Assessment) -> dict[str, Any] | None:
+    def by_environment(self, assessment: Assessment) -> dict[str, Stability] | None:
         if self.environments is None:
             return None
         return assessment.by_environment(self.environments.group, self.environments.names)

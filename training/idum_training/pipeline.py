@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
 from idum.bundle import FINGERPRINTS, HELD_OUT, MODEL, REPORT, Manifest, checksum
 from idum.errors import IdumError
+from idum.metrics.results import Validation
 from idum.model import Model
 from idum.runtime import load_runtime
 from idum.settings import Device
@@ -16,7 +16,7 @@ from idum.settings import settings as read_settings
 from idum.store import Store
 from idum.tables import Source, Table
 from idum_training.audit.finding import Finding
-from idum_training.audit.summary import design_fields
+from idum_training.audit.summary import design_figures
 from idum_training.blend import Blend
 from idum_training.drift_reference import drift_reference
 from idum_training.export import export
@@ -114,7 +114,7 @@ def train(
     return Model(destination.publish(manifest, files))
 
 
-def _validation(study: Study, fitted: Fitted, importance: list[float]) -> dict[str, Any]:
+def _validation(study: Study, fitted: Fitted, importance: list[float]) -> Validation:
     log, hyper, network = fitted.job.log, fitted.job.hyper, fitted.served.network
     findings = [*study.findings, *study.stability_findings(hyper)]
     if hyper.global_balance:
@@ -125,13 +125,15 @@ def _validation(study: Study, fitted: Fitted, importance: list[float]) -> dict[s
             )
         )
     moves = dict(zip((f.name for f in log.features), importance, strict=True))
-    return fitted.assessment.summary() | {
-        **design_fields(study.design),
+    return {
+        **fitted.assessment.summary(),
+        "lower_is_better": log.roles.lower_is_better,
+        "design": design_figures(study.design),
         "held_out": "environments" if study.holds_out_environments else "users",
         "by_environment": log.by_environment(fitted.assessment),
         "importance": dict(sorted(moves.items(), key=lambda item: -item[1])),
         "outcome_spread": float(log.y.std()),
         "unstable": fitted.unstable,
         "blend": network.weights if isinstance(network, Blend) else None,
-        "findings": [asdict(finding) for finding in findings],
+        "findings": [finding.stored() for finding in findings],
     }

@@ -1,11 +1,11 @@
 """The training report, drawn from a bundle's manifest alone."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from idum.bundle import Manifest
 from idum.metrics.assessment import DEPTHS
 from idum.metrics.intervals import Interval
+from idum.metrics.results import ArmFigures
 from idum.metrics.wording import FIGURE_NAMES, PER, per_thousand, verdict, worded
 from idum.pages import render
 from idum.pages.chart import Chart, Series
@@ -39,26 +39,28 @@ def training_report(manifest: Manifest) -> str:
     )
 
 
-def _curve(name: str, intervals: Sequence[Interval]) -> Series:
+def _curve(name: str, intervals: Sequence[Interval | None]) -> Series:
     y, low, high = ([0, *column] for column in _columns(intervals))
     return Series(name, PERCENTS, y, low, high)
 
 
-def _columns(intervals: Sequence[Interval]) -> list[list[float]]:
+def _columns(intervals: Sequence[Interval | None]) -> list[list[float]]:
+    """The estimates, the lower ends and the upper ends, per 1,000."""
+    known = [interval or Interval(estimate=0, low=0, high=0) for interval in intervals]
     return [
-        [PER * interval["estimate"] for interval in intervals],
-        [PER * interval["low"] for interval in intervals],
-        [PER * interval["high"] for interval in intervals],
+        [PER * interval["estimate"] for interval in known],
+        [PER * interval["low"] for interval in known],
+        [PER * interval["high"] for interval in known],
     ]
 
 
-def _qini(name: str, arm: dict[str, Any]) -> Chart:
+def _qini(name: str, arm: ArmFigures) -> Chart:
     curve = _curve("Best users first", arm["curve"])
     random = Series("At random", [0, 100], [0, curve.y[-1]], style="reference")
     return Chart(name, "Users with this offer (%)", Y_LABEL, [curve, random])
 
 
-def _calibration(name: str, arm: dict[str, Any]) -> Chart:
+def _calibration(name: str, arm: ArmFigures) -> Chart:
     bins = [row for row in arm["calibration"] if row["observed"]]
     predicted = [PER * row["predicted"] for row in bins]
     y, low, high = _columns([row["observed"] for row in bins])

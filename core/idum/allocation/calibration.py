@@ -7,11 +7,11 @@ predicted uplift, and the line's level and slope are shrunk by how little of the
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from idum.arrays import Floats
 from idum.bundle import Manifest
 from idum.metrics.assessment import CROSS_FITTED_WIDENING
 from idum.metrics.intervals import NORMAL_95, Interval
+from idum.metrics.results import ArmFigures, Summary
 from idum.tables import find_column
 
 RANKING_ODDS, UNSHOWN_RANKING_ODDS = 1.0, 0.5
@@ -46,7 +47,7 @@ class Groups:
     """Of errors in comparing groups, where the models that ranked them saw each other's rows."""
 
     @classmethod
-    def of(cls, figures: Mapping[str, Any], widening: float) -> Self:
+    def of(cls, figures: ArmFigures, widening: float) -> Self:
         """If no group had both recipients and controls, the arm's rows are one group."""
         groups = [group for group in figures["calibration"] if group["observed"]]
         groups.sort(key=lambda group: group["predicted"])
@@ -60,16 +61,17 @@ class Groups:
                 _error(average) ** 2,
                 widening,
             )
+        observed = [interval for group in groups if (interval := group["observed"])]
         size = np.array([1 / (1 / group["treated"] + 1 / group["control"]) for group in groups])
         weight = size / size.sum()
-        variance = np.array([_error(group["observed"]) ** 2 for group in groups])
+        variance = np.array([_error(interval) ** 2 for interval in observed])
         # A group that happened to have no buyers would look sure of its effect.
         floored = np.maximum(variance, (weight**2 @ variance) / weight)
         shared = (_error(average) ** 2 - weight**2 @ variance) / (1 - weight @ weight)
         shared = float(np.clip(shared, 0, MOST_SHARED * floored.min()))
         return cls(
             np.array([group["predicted"] for group in groups]),
-            np.array([group["observed"]["estimate"] for group in groups]),
+            np.array([interval["estimate"] for interval in observed]),
             weight,
             floored - shared,
             shared,
@@ -108,7 +110,7 @@ class ArmCalibration:
     groups: Groups
 
     @classmethod
-    def of(cls, figures: Mapping[str, Any], shown: bool, odds: float, widening: float) -> Self:
+    def of(cls, figures: ArmFigures, shown: bool, odds: float, widening: float) -> Self:
         groups, average = Groups.of(figures, widening), figures["average_effect"]
         centre = figures["mean_predicted"] or 0.0
         estimate = average["estimate"] if average else 0.0
@@ -140,7 +142,7 @@ def calibrations(manifest: Manifest, arms: Iterable[str]) -> list[ArmCalibration
 class _Validation:
     """A key for the cache. It keeps the figures alive, so no others can take their `id`."""
 
-    figures: Mapping[str, Any]
+    figures: Summary
 
     def __hash__(self) -> int:
         return id(self.figures)
@@ -168,7 +170,7 @@ def _calibrated(key: _Validation) -> dict[str, ArmCalibration]:
     }
 
 
-def _strength(figures: Mapping[str, Any], bar: float) -> float:
+def _strength(figures: ArmFigures, bar: float) -> float:
     """Above 1 where an arm's effect is shown. The best of ten depths has a higher bar to clear."""
 
     def over_reach(interval: Interval | None) -> float:

@@ -65,8 +65,3 @@ def profit_of(incremental: Interval, value: float, spend: float) -> Interval:
 def gain_name(manifest: Manifest) -> str:
     """What a positive uplift counts, to begin a line."""
     return f"{'Fewer' if manifest.lower_is_better else 'Extra'} {manifest.outcome}"
-
-
-def spelled(total: Interval, decimals: int = 0) -> str:
-    estimate, low, high = (f"{total[end]:z,.{decimals}f}" for end in ("estimate", "low", "high"))
-    return f"{estimate} ({low} to {high})"

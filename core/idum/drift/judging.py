@@ -8,9 +8,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Literal
+from typing import Literal, NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from idum.arrays import Floats
 from idum.drift.counting import Counts
@@ -25,15 +26,44 @@ LARGE_PSI = 0.04
 SMOOTHING_ROWS = 2
 
 
+class ChannelDrift(TypedDict):
+    """How far one feature or prediction has moved, in the short window and in the long one."""
+
+    psi: float
+    long_psi: float
+    drifted: bool
+    matters: NotRequired[bool]
+    """For a feature: the model depends on it."""
+
+
+class RepresentationDrift(TypedDict):
+    psi: float
+    drifted: bool
+
+
+class Drift(TypedDict):
+    """Whether users are like those in training. docs/monitoring.md explains each field."""
+
+    status: Status
+    rows: int
+    recent_rows: int
+    ood_share: float
+    features: dict[str, ChannelDrift]
+    scores: dict[str, ChannelDrift]
+    representation: RepresentationDrift
+
+
+class DriftReport(Drift):
+    model: str
+
+
 @dataclass(frozen=True)
 class _Shift:
     psi: float
     drifted: bool
 
 
-def judge(
-    channels: Sequence[Channel], recent: Counts, whole: Counts | None = None
-) -> dict[str, Any]:
+def judge(channels: Sequence[Channel], recent: Counts, whole: Counts | None = None) -> Drift:
     """`whole` is a longer window that includes `recent`.
 
     It shows smaller shifts, while they last.
@@ -41,7 +71,7 @@ def judge(
     cuts = np.cumsum([channel.bins for channel in channels])[:-1]
     score = NormalDist().inv_cdf(1 - FALSE_ALARMS / len(channels))
     windows = np.split(recent, cuts), np.split(recent if whole is None else whole, cuts)
-    found: dict[str, dict[str, Any]] = {
+    found: dict[str, dict[str, ChannelDrift]] = {
         "feature": {},
         "uplift": {},
         "representation": {},
@@ -51,7 +81,7 @@ def judge(
         reference = np.array(channel.counts, np.float64)
         now, ever = (_shift(reference, window, score) for window in (short, long))
         lasting = ever.drifted and _still(reference, (long - short).clip(0), short)
-        figures: dict[str, Any] = {
+        figures: ChannelDrift = {
             "psi": now.psi,
             "long_psi": ever.psi,
             "drifted": now.drifted or lasting,
@@ -77,7 +107,7 @@ def judge(
     }
 
 
-def _status(found: dict[str, dict[str, Any]]) -> Status:
+def _status(found: dict[str, dict[str, ChannelDrift]]) -> Status:
     moved = {
         kind: [figures for figures in channels.values() if figures["drifted"]]
         for kind, channels in found.items()

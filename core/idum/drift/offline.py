@@ -1,14 +1,13 @@
 """The service's drift verdict for a file of users, and its page."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from idum import dates
 from idum.bundle import Manifest
 from idum.drift.counting import Binner, Counts, outputs_of
-from idum.drift.judging import judge
+from idum.drift.judging import DriftReport, judge
 from idum.drift.reference import Channel
 from idum.features import Feature
 from idum.pages import render
@@ -37,7 +36,7 @@ def count_table(scorer: Scorer, table: Table) -> Counts:
     return np.sum(counts, 0)
 
 
-def verdict(manifest: Manifest, counts: Counts) -> dict[str, Any]:
+def verdict(manifest: Manifest, counts: Counts) -> DriftReport:
     return {"model": manifest.version, **judge(manifest.drift, counts)}
 
 

@@ -1,11 +1,11 @@
 """Judge predicted uplift against a log: every figure of `evaluate`, `compare` and the report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, Literal
+from typing import cast
 
 import numpy as np
 
@@ -14,8 +14,15 @@ from idum.metrics.conventions import conventions
 from idum.metrics.evidence import Evidence
 from idum.metrics.intervals import Figure, Mean
 from idum.metrics.ranking import Ranking, average_and_stability
+from idum.metrics.results import (
+    ArmFigures,
+    EnvironmentFigures,
+    GroupFigures,
+    Stability,
+    Summary,
+    Verdict,
+)
 
-Verdict = Literal["target", "same_offer", "no_effect"]
 DEPTHS = tuple(step / 10 for step in range(1, 11))
 CALIBRATION_BINS = 10
 CROSS_FITTED_WIDENING = math.sqrt(2)
@@ -115,7 +122,7 @@ class Assessment:
         widening = CROSS_FITTED_WIDENING if self.cross_fitted else 1.0
         return replace(self.evidence.mean_of(terms, among), widening=widening)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         ranking, effects = self._policy
         same_ranking, same_effects = self._same_offer
         harmful = [arm for arm, sign in zip(self.arms, self._directions, strict=True) if sign < 0]
@@ -138,12 +145,12 @@ class Assessment:
             "arms": {name: self._arm(arm, name) for arm, name in enumerate(self.arms)},
         }
 
-    def _arm(self, arm: int, name: str) -> dict[str, Any]:
+    def _arm(self, arm: int, name: str) -> ArmFigures:
         among, ranking, effects = self._evidence_of(arm)
         offerable = self._offerable[:, arm]
         bins = np.full(len(among), -1)
         bins[among] = ranking.middle * CALIBRATION_BINS
-        return {
+        figures = {
             "average_effect": self._averages[arm].interval(),
             "mean_predicted": float(self.uplift[offerable, arm].mean())
             if offerable.any()
@@ -156,8 +163,9 @@ class Assessment:
             ],
             "calibration": [self._group(arm, bins == b) for b in np.unique(bins[among])],
         }
+        return cast(ArmFigures, figures)
 
-    def _group(self, arm: int, among: Flags) -> dict[str, Any]:
+    def _group(self, arm: int, among: Flags) -> GroupFigures:
         """With only one of the two groups present, the effect is not estimable."""
         treated, control = (int((self.evidence.arm[among] == a).sum()) for a in (arm + 1, 0))
         observed = self.evidence.average_effect(arm, among)
@@ -168,34 +176,29 @@ class Assessment:
             "observed": observed.interval() if treated and control else None,
         }
 
-    def by_environment(self, environment: Integers, names: Sequence[str]) -> dict[str, Any]:
-        """For each arm.
+    def by_environment(self, environment: Integers, names: Sequence[str]) -> dict[str, Stability]:
+        """For each arm. `environment` is each row's index in `names`."""
+        groups = {name: environment == code for code, name in enumerate(names)}
+        return {name: self._stability(arm, groups) for arm, name in enumerate(self.arms)}
 
-        An environment's error is how far its mean prediction is from its effect.
-        """
-        result = {}
-        for arm, arm_name in enumerate(self.arms):
-            groups: dict[str, dict[str, Any]] = {}
-            for code, name in enumerate(names):
-                group = self._group(arm, environment == code) | {"area": None}
-                if group["observed"]:
-                    among, ranking, effects = self._evidence_of(arm, environment == code)
-                    group["area"] = self.evidence.mean_of(ranking.area(effects), among).interval()
-                groups[name] = group
-            errors = [
-                abs(group["predicted"] - group["observed"]["estimate"])
-                for group in groups.values()
-                if group["observed"]
-            ]
-            average, stability = (
-                average_and_stability(np.array(errors)) if errors[1:] else (None, None)
-            )
-            result[arm_name] = {
-                "average_error": average,
-                "stability_error": stability,
-                "environments": groups,
-            }
-        return result
+    def _stability(self, arm: int, groups: Mapping[str, Flags]) -> Stability:
+        """An environment's error is how far its mean prediction is from its effect."""
+        environments: dict[str, EnvironmentFigures] = {}
+        errors = []
+        for name, rows in groups.items():
+            group = self._group(arm, rows)
+            area = None
+            if observed := group["observed"]:
+                among, ranking, effects = self._evidence_of(arm, rows)
+                area = self.evidence.mean_of(ranking.area(effects), among).interval()
+                errors.append(abs(group["predicted"] - observed["estimate"]))
+            environments[name] = {**group, "area": area}
+        average, stability = average_and_stability(np.array(errors)) if errors[1:] else (None, None)
+        return {
+            "average_error": average,
+            "stability_error": stability,
+            "environments": environments,
+        }
 
 
 def _estimate(mean: Mean) -> float:

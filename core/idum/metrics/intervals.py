@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypedDict
+from typing import Self
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from idum.arrays import Floats, Integers
 

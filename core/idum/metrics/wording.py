@@ -1,9 +1,10 @@
 """Figures and verdicts in a marketer's words. Pages and the command line share them."""
 
-from typing import Any
+from collections.abc import Callable
 
 from idum.errors import listed, quoted
 from idum.metrics.intervals import Interval
+from idum.metrics.results import AuditedSummary
 
 PER = 1_000
 NOT_ESTIMABLE = "not estimable"
@@ -22,24 +23,27 @@ FIGURE_NAMES = {
 RATIOS = frozenset(list(FIGURE_NAMES)[5:])
 
 
+def format_interval(interval: Interval, number: int | Callable[[float], str] = 0) -> str:
+    """`12 (3 to 21)`. `number` is the decimals to show, or what writes each of the three."""
+    write = number if callable(number) else f"{{:z,.{number}f}}".format
+    return f"{write(interval['estimate'])} ({write(interval['low'])} to {write(interval['high'])})"
+
+
 def per_thousand(figure: Interval | float | None) -> str:
     """Outcomes for each user, as extra outcomes per 1,000."""
     if figure is None:
         return NOT_ESTIMABLE
-    if not isinstance(figure, dict):
-        return f"{PER * figure:z,.{0 if abs(figure) >= 1 else 1}f}"
-    estimate, low, high = (per_thousand(figure[end]) for end in ("estimate", "low", "high"))
-    return f"{estimate} ({low} to {high})"
+    if isinstance(figure, dict):
+        return format_interval(figure, per_thousand)
+    return f"{PER * figure:z,.{0 if abs(figure) >= 1 else 1}f}"
 
 
 def worded(name: str, figure: Interval | None) -> str:
     """One of `FIGURE_NAMES`, in its own unit."""
-    if figure is None or name not in RATIOS:
-        return per_thousand(figure)
-    return f"{figure['estimate']:z.3f} ({figure['low']:z.3f} to {figure['high']:z.3f})"
+    return format_interval(figure, 3) if figure and name in RATIOS else per_thousand(figure)
 
 
-def verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
+def verdict(summary: AuditedSummary, outcome: str) -> tuple[str, str]:
     """A headline, and the figures behind it."""
     headline, detail = _verdict(summary, outcome)
     harmful = summary.get("lowers_outcome")
@@ -57,7 +61,7 @@ def verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
     return lead, f"{harm} Otherwise: {headline} {detail}"
 
 
-def _verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
+def _verdict(summary: AuditedSummary, outcome: str) -> tuple[str, str]:
     arm, fall = summary["best_single_arm"], summary.get("lower_is_better")
     unit = f"{'fewer' if fall else 'extra'} {quoted(outcome)} per {PER:,} users"
     if summary["verdict"] == "target":
@@ -69,7 +73,7 @@ def _verdict(summary: dict[str, Any], outcome: str) -> tuple[str, str]:
             + (f"Giving {other}." if arm else "Offers at random bring nothing."),
         )
     lead = f"The model's lead over offers at random is {per_thousand(summary['advantage'])}."
-    if summary["verdict"] == "same_offer":
+    if summary["verdict"] == "same_offer" and arm is not None:
         effect = per_thousand(summary["arms"][arm]["average_effect"])
         return (
             "Nothing beats giving everyone the same offer.",

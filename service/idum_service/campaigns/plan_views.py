@@ -1,7 +1,7 @@
 """A plan as a table, and as a page."""
 
-from idum.allocation.totals import spelled
 from idum.metrics.intervals import Interval
+from idum.metrics.wording import format_interval
 from idum.pages import render
 from idum.pages.chart import Chart, Series
 from idum_service.campaigns.planning import Plan
@@ -20,8 +20,8 @@ def rows(plan: Plan) -> list[list[str]]:
             f"{point['offers']:,}",
             f"{point['reserved']:,.0f}",
             f"{point['paid']:,.0f}",
-            spelled(point["incremental"]),
-            spelled(point["profit"]) if point["profit"] else "",
+            format_interval(point["incremental"]),
+            format_interval(point["profit"]) if point["profit"] else "",
             f"{point['holdout_needed']:,}" if point["holdout_needed"] else "over half",
         ]
         for label, point in sorted(named, key=lambda item: item[1]["budget"])

@@ -3,7 +3,6 @@
 import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from idum.arrays import Floats, Integers
 from idum.errors import IdumError, listed, quoted
 from idum.metrics.evidence import Evidence
 from idum.metrics.intervals import Interval
+from idum.metrics.results import DesignKind
 from idum.metrics.wording import PER, per_thousand
 from idum_training.audit.balance import imbalanced
 from idum_training.audit.clusters import refuse_clusters
@@ -18,8 +18,6 @@ from idum_training.audit.rules import refuse_hidden_rules, refuse_no_overlap
 from idum_training.log import Log
 from idum_training.nuisance import Nuisance, fit_nuisance
 from idum_training.propensity import Propensity, estimate_propensity, lottery
-
-Kind = Literal["randomised", "by_cluster", "by_period", "logged", "targeted"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Design:
     """The other columns that do."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> DesignKind:
         if self.log.logged is not None:
             return "logged"
         if self.predictors:

@@ -1,11 +1,11 @@
 """What the audit tells the user of a log's design: as findings, and as fields of the result."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from idum.errors import listed, quoted
+from idum.metrics.results import DesignFigures
 from idum.metrics.wording import PER, per_thousand
 from idum_training.audit.design import Design
 from idum_training.audit.finding import Finding
@@ -15,17 +15,13 @@ FEW_OUTCOMES = 50
 NAMED_COLUMNS = 5
 
 
-def design_fields(design: Design) -> dict[str, Any]:
-    roles = design.log.roles
+def design_figures(design: Design) -> DesignFigures:
     return {
-        "lower_is_better": roles.lower_is_better,
-        "design": {
-            "kind": design.kind,
-            "cluster": roles.cluster,
-            "predictors": design.predictors,
-            "left_out_predictors": design.left_out_predictors,
-            "plain_difference": {name: plain for name, (plain, _) in design.differences.items()},
-        },
+        "kind": design.kind,
+        "cluster": design.log.roles.cluster,
+        "predictors": design.predictors,
+        "left_out_predictors": design.left_out_predictors,
+        "plain_difference": {name: plain for name, (plain, _) in design.differences.items()},
     }
 
 
