@@ -94,6 +94,17 @@ def test_a_near_miss_of_a_list_stops_a_single_call_too(light_desk):
     assert light_desk.ask(USERS[:1], allow_unmatched=True)["decided"] == 1
 
 
+def test_a_list_of_another_form_stops_the_first_calls_until_it_is_confirmed(light_desk):
+    addresses = [f"{id}@shop.example" for id in IDS[:100]]
+    light_desk.put()
+    for _ in range(2):
+        light_desk.exclude(addresses)
+        with pytest.raises(Unmatched, match="e-mail addresses, and theirs are numbers"):
+            light_desk.ask(USERS[:1])
+    light_desk.exclude(addresses, allow_unmatched=True)
+    assert light_desk.ask(USERS[:1])["decided"] == 1
+
+
 def test_a_list_of_other_users_stops_nothing(light_desk):
     users = USERS.with_columns(USERS["user_id"].scatter([0, 1], ["007", "7"]))
     light_desk.put()

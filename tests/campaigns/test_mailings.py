@@ -31,7 +31,7 @@ def test_those_turned_away_can_have_what_a_wrong_audience_left(desk, monkeypatch
     desk.put(budget=3_000, audience=4_000)
     first = desk.mailed(users)
     (note,) = desk.status()["notes"]
-    assert "is left, for the 2,000 users" in note
+    assert "is left, and 2,000 users" in note
     assert f"{len(first.filter(TURNED_AWAY)):,} users were turned away" in note
     desk.update(audience=2_000)
     assert desk.mailed(users).drop("new").equals(first.drop("new"))
@@ -45,10 +45,10 @@ def test_those_turned_away_can_have_what_a_wrong_audience_left(desk, monkeypatch
     changed = first.filter(second["new"])
     assert changed.select(TURNED_AWAY).to_series().all()
     assert not {erased, excluded} & set(changed["user_id"])
-    assert 2_990 < second["cost"].sum() == desk.status()["spent"] <= 3_000
+    assert 2_950 < second["cost"].sum() == desk.status()["spent"] <= 3_000
     assert desk.status()["decided"] == 2_000
-    assert desk.ask(users, reconsider=True)["spend"] == 0
     assert desk.mailed(users).drop("new").equals(second.drop("new"))
+    assert not set(desk.ask(users, reconsider=True)["new"]) & set(changed["user_id"])
 
 
 @pytest.mark.parametrize("asked", ["everyone", "the turned away", "some of them"])

@@ -109,6 +109,14 @@ def test_buyers_alone_and_real_effects_are_not_refused(light_desk):
     assert len(light_desk.exported()) == len(rows)
 
 
+def test_an_offer_for_users_who_seldom_buy_is_not_taken_for_a_gap(light_desk):
+    rows = run(light_desk, explore=0)
+    log = light_desk.exported(everything=True).select("user_id", "idum_chance_c10")
+    dormant = pl.col("idum_chance_c10") > 0
+    send(light_desk, rows.join(log, "user_id").filter("bought", ~dormant))
+    assert light_desk.readout()["refusal"] is None
+
+
 def test_outcomes_that_were_never_sent_are_not_zeros(light_desk):
     desk = light_desk
     desk.put(audience=2_000)

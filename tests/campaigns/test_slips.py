@@ -88,7 +88,7 @@ def test_the_commands_say_what_missed_what_is_repeated_and_what_is_left(shell, i
     assert "20 of these ids" in shell("exclude", "spring", "floats.csv", "--id=user_id")
     said = shell("assign", "spring", *READ, "--out=a.csv")
     assert "20 of the 20 excluded ids are here" in said
-    assert "is left, for the 120 users" in said
+    assert "is left, and 120 users" in said
     again = shell("assign", "spring", *READ, "--out=a.csv", "--json")
     assert (again["new"], again["repeated"]) == (0, 80)
     assert "No outcomes" in idum("campaign", "export", "spring", "--out=log.csv").err

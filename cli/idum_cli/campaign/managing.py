@@ -41,7 +41,7 @@ def set_terms(
     ] = None,
     force: Annotated[
         bool,
-        Option("--force", help="Give reservations already made a shorter outcome window too."),
+        Option("--force", help="With update: shorten the window of earlier reservations too."),
     ] = False,
     store: o.StoreFolder = None,
     json: o.Json = False,

@@ -33,8 +33,8 @@ FEWEST_EXPECTED = 12
 """With fewer outcomes to expect, their absence may be chance."""
 CURE = "Send the outcomes of every decided user, the hold-out too, with 0 for those who had none."
 _GROUPS = pl.Schema(
-    dict.fromkeys(["held", "unchosen", "reconsidered", "open", "later"], pl.Boolean)
-    | {"offer": pl.String, "outcome": pl.Float64, "users": pl.Int64}
+    dict.fromkeys(["held", "reconsidered", "open", "later"], pl.Boolean)
+    | {"intended": pl.String, "offer": pl.String, "outcome": pl.Float64, "users": pl.Int64}
 )
 
 
@@ -86,10 +86,10 @@ class Reports:
         reported_until = connection.scalar(last.order_by(column.decided.desc()).limit(1))
         kinds = [
             column.reason == "holdout",
-            column.intended.is_(None),
             column.reconsidered,
             column.decided > until,
             column.decided > (reported_until or 0.0),
+            column.intended,
             column.offer,
             column.outcome,
         ]
@@ -133,32 +133,46 @@ def _gap(groups: pl.DataFrame, again: Tally, campaign: Campaign) -> Refusal | No
     if none_at_all or _is_empty(untreated, treated, usual):
         return Refusal("recipients_only", f"Only users who got an offer have outcomes. {CURE}")
 
-    hold_out, others = "in the hold-out", "who got no offer, outside the hold-out"
-    members = {hold_out: held, others: ~held & offer.is_null()}
-    members |= {f"who got {quoted(name)}": offer.eq_missing(name) for name in campaign.terms.offers}
-    tallies = {name: Tally.of(groups, member) for name, member in members.items()}
-    alike = pl.col("unchosen") & offer.is_null() & ~pl.col("reconsidered")
-    inside, outside = Tally.of(groups, alike, held), Tally.of(groups, alike, ~held)
-    # Those who were considered again began outside, but their offers may have had a real effect.
-    buyers, users = outside.buyers + again.buyers, outside.users + again.users
-    ratio = 0.25 if again.users else 0.75
-    unlike = {
-        hold_out: _is_rarer(inside.buyers, inside.users, buyers, users, ratio),
-        others: _is_rarer(buyers, users, inside.buyers, inside.users, ratio),
-    }
-    for name, group in tallies.items():
+    hold_out, others = Tally.of(groups, held), Tally.of(groups, ~held, offer.is_null())
+    few_inside, few_outside = _unlike(groups, again)
+    few_inside = few_inside or _is_empty(hold_out, Tally.of(groups, ~held), usual)
+    suspects = [
+        ("in the hold-out", hold_out, few_inside),
+        ("who got no offer, outside the hold-out", others, few_outside),
+    ]
+    for name in campaign.terms.offers:
+        got = offer.eq_missing(name)
+        # An offer may be for users who seldom buy, as the held-out ones who were meant for it show.
+        meant = Tally.of(groups, held, pl.col("intended") == name)
+        expected = min(usual, meant.buyers / meant.users) if meant.users else usual
+        group = Tally.of(groups, got)
+        few = _is_empty(group, Tally.of(groups, ~got), expected)
+        suspects.append((f"who got {quoted(name)}", group, few))
+
+    for name, group, few_buyers in suspects:
         # Zeros may have been sent for recipients alone, to free their reservations.
-        peers = tallies if group.has_zeros else (hold_out, others)
-        # The policy passes over those who seldom buy, so few buyers among them prove nothing.
-        empty = name != others and _is_empty(group, Tally.of(groups, ~members[name]), usual)
-        has_gaps = any(_has_gaps(group, tallies[peer]) for peer in peers)
-        if not group.is_whole and (empty or has_gaps or unlike.get(name)):
+        peers = [peer for _, peer, _ in suspects] if group.has_zeros else [hold_out, others]
+        if not group.is_whole and (few_buyers or any(_has_gaps(group, peer) for peer in peers)):
             return Refusal(
                 "missing_outcomes",
                 f"Outcomes seem to be missing for the users {name}: {group.reported:,} of "
                 f"{group.users:,} have one, too few beside the rest. {CURE}",
             )
     return None
+
+
+def _unlike(groups: pl.DataFrame, again: Tally) -> tuple[bool, bool]:
+    """Of users meant to get nothing: whether too few buy inside the hold-out, and outside it."""
+    alike = pl.col("intended").is_null() & pl.col("offer").is_null() & ~pl.col("reconsidered")
+    inside = Tally.of(groups, alike, pl.col("held"))
+    outside = Tally.of(groups, alike, ~pl.col("held"))
+    # Those who were considered again began outside, but their offers may have had a real effect.
+    buyers, users = outside.buyers + again.buyers, outside.users + again.users
+    ratio = 0.25 if again.users else 0.75
+    return (
+        _is_rarer(inside.buyers, inside.users, buyers, users, ratio),
+        _is_rarer(buyers, users, inside.buyers, inside.users, ratio),
+    )
 
 
 def _is_empty(group: Tally, rest: Tally, usual_share: float) -> bool:

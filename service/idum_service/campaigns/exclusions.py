@@ -1,7 +1,7 @@
 """Users who must get nothing, and the checks that the list really names them.
 
 A list is often loaded before any user is known, and only its hashes are kept. So it is judged
-twice: against the users known when it is loaded, and against each mailing when that arrives.
+twice: against the users known when it is loaded, and against the users who then arrive.
 """
 
 from collections.abc import Collection, Sequence
@@ -45,10 +45,10 @@ def exclude(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool
         known = []
         if len(unknown) >= joins.FEWEST_NEAR_MISSES:
             known = ledger.some_decided(connection, campaign) + some_stored(connection)
-    unmet_form = None
     if not allow_unmatched:
         joins.check_join(list(users.values()), unknown, known, "this database")
-        unmet_form = joins.common_form(ids) if len(unknown) == len(users) else None
+    form = joins.common_form(ids)
+    met = allow_unmatched or len(unknown) < len(users) or joins.has_form(known, form or "")
 
     with ledger.locked(name) as (connection, campaign):
         added = ledger.database.keyed(ledger.missing(connection, exclusions, campaign, users))
@@ -56,8 +56,9 @@ def exclude(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool
         rows = [(key, campaign.id, loose) for key, loose in zip(added, alike, strict=True)]
         ledger.database.insert_rows(connection, exclusions, ("key", "campaign", "alike"), rows)
         campaign.state.excluded += len(rows)
-        if rows and unmet_form and unmet_form not in campaign.state.unmet_forms:
-            campaign.state.unmet_forms.append(unmet_form)
+        others = [unmet for unmet in campaign.state.unmet_forms if unmet != form]
+        if form and (met or rows):
+            campaign.state.unmet_forms = others if met else [*others, form]
     return Listed(campaign, unknown, sum(offer is not None for offer in given.values()))
 
 
@@ -102,7 +103,7 @@ def check_near_misses(campaign: Campaign, near: dict[bytes, set[bytes]], users: 
 
 
 def check_forms(campaign: Campaign, ids: Collection[str]) -> None:
-    """Stop a mailing that a whole list cannot match, such as one of the wrong column."""
+    """Stop the first users if a whole list cannot match them, as when it is the wrong column."""
     for form in campaign.state.unmet_forms:
         if not joins.has_form(ids, form):
             raise joins.Unmatched(

@@ -29,7 +29,7 @@ def check_mailing(
 
 
 def accept_forms(ledger: Ledger, seen: Decided) -> None:
-    """A mailing has gone ahead, so the exclusion lists that it was checked against stand."""
+    """Users have been let through, so the exclusion lists that they were checked against stand."""
     if met := seen.campaign.state.unmet_forms:
         with ledger.locked(seen.campaign.name) as (_, campaign):
             campaign.state.unmet_forms = [f for f in campaign.state.unmet_forms if f not in met]

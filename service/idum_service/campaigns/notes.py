@@ -52,9 +52,9 @@ def _what_is_left(campaign: "Campaign", left: Decimal, now: float) -> str:
         advice = f"{waiting} If money is freed or added, {RECONSIDER}."
         return f"{left:,f} is left, too little for an offer.{advice * (state.turned_away > 0)}"
     if to_come and not campaign.explores_only:
-        advice = f"{waiting} If no more will come, set the audience to {state.decided}, then "
-        advice += f"{RECONSIDER}."
-        kept = f"{left:,f} is left, for the {to_come:,} users of the audience who are yet to come."
+        advice = f"{waiting} To give them their share, {RECONSIDER}. If no more users will come, "
+        advice += f"first set the audience to {state.decided}."
+        kept = f"{left:,f} is left, and {to_come:,} users of the audience are yet to come."
         return kept + advice * (state.turned_away > 0)
     if state.turned_away:
         return f"{left:,f} is left.{waiting} To spend it on them, {RECONSIDER}."

@@ -98,7 +98,7 @@ def _assign(
     )
     live = not any(request.is_mailing for request in requests)
     decided = decide(ledger, seen, candidates, dry_run=first.dry_run, live=live)
-    if not live and decided.new and not first.dry_run:
+    if decided.new and not first.dry_run:
         matching.accept_forms(ledger, seen)
     now = ledger.clock()
     return [
@@ -123,8 +123,10 @@ def _mistakes(
         try:
             if request.is_mailing and not request.allow_unmatched:
                 matching.check_mailing(ledger, seen, users, request.users.to_look_up)
-            elif near and not request.allow_unmatched:
+            elif campaign.state.excluded and not request.allow_unmatched:
                 exclusions.check_near_misses(campaign, near, users)
+                if users.keys() - seen.answers.keys():
+                    exclusions.check_forms(campaign, request.ids)
         except joins.Unmatched as mistake:
             mistakes[place] = mistake
     return mistakes
