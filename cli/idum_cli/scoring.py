@@ -127,8 +127,7 @@ def _print_totals(allocation: "Allocation", manifest: "Manifest") -> None:
         f"Spend: {allocation.spend:,f}"
         + ("" if worst is None else f" expected, {worst:,f} at worst")
     )
-    say(
-        f"{gain_name(manifest)}, going by held-out rows: {format_interval(allocation.incremental, 1)}"
-    )
+    gain = format_interval(allocation.incremental, 1)
+    say(f"{gain_name(manifest)}, going by held-out rows: {gain}")
     if allocation.profit:
         say(f"Profit: {format_interval(allocation.profit)}")

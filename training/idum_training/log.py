@@ -13,7 +13,7 @@ from idum.arrays import Floats, Integers, Matrix, Places
 from idum.encoder import Encoder
 from idum.errors import IdumError, quoted
 from idum.features import Feature
-from idum.ids import user_ids
+from idum.ids import canonical_ids, user_ids
 from idum.metrics.assessment import Assessment
 from idum.metrics.results import Stability
 from idum.tables import Table
@@ -161,7 +161,7 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
 
 def _units(frame: pl.DataFrame, roles: Roles) -> Integers | None:
     """What is independent of the rest of the log: a cluster, else a user. None if it is a row."""
-    names = None if roles.id is None else user_ids(frame[roles.id])
+    names = None if roles.id is None else canonical_ids(user_ids(frame[roles.id]))
     if roles.cluster is not None:
         names = values.labels(frame[roles.cluster])
         if names.has_nulls():

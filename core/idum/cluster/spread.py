@@ -14,7 +14,7 @@ import pyarrow as pa
 import ray.data
 
 from idum.errors import IdumError
-from idum.ids import check_distinct
+from idum.ids import canonical_ids, check_distinct
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -50,7 +50,7 @@ class Spread(Generic[Item]):
         """Sorting brings equal ids into one block."""
 
         def listed(block: pa.Table) -> pa.Table:
-            return pl.DataFrame({"id": ids(_unpacked(block))}).to_arrow(
+            return pl.DataFrame({"id": canonical_ids(ids(_unpacked(block)))}).to_arrow(
                 compat_level=pl.CompatLevel.oldest()
             )
 
