@@ -18,12 +18,12 @@ import torch
 from torch.utils.data import DataLoader, StackDataset
 
 from benchmarks.markdown import print_table
-from idum_training.fit import fit, schedule
-from idum_training.networks.hyper import DEFAULT_MODEL, Hyper
-from idum_training.networks.inputs import Inputs
-from idum_training.networks.learner import Batch, Learner, Task
-from idum_training.networks.outcome import Link
-from idum_training.networks.variants import Likelihood
+from idum_training.models.ensemble.networks import Likelihood
+from idum_training.models.fit import fit, schedule
+from idum_training.models.inputs import Inputs
+from idum_training.models.learner import Batch, Learner, NetworkSpec
+from idum_training.models.link import Link
+from idum_training.models.settings import DEFAULT_MODEL, Hyper
 
 ROOT = Path(__file__).parents[1]
 FEATURES, FOLDS = 83, 4
@@ -34,7 +34,7 @@ def problem(rows: int, device: str, rounds: int = 1) -> tuple[Learner, Batch]:
     rng = np.random.default_rng(0)
     x, arm = rng.standard_normal((rows, FEATURES), np.float32), rng.integers(2, size=rows)
     y = (rng.random(rows) < 0.05 + 0.03 * (x[:, 0] > 0) + 0.04 * arm * (x[:, 1] > 0)).astype(float)
-    task = Task(Inputs(x, [False] * FEATURES), Link.of(y), 2, rows, FOLDS, leading=range(12))
+    task = NetworkSpec(Inputs(x, [False] * FEATURES), Link.of(y), 2, rows, FOLDS, leading=range(12))
     hyper = replace(Hyper(**DEFAULT_MODEL), quantiles=0, rounds=rounds, patience=rounds)
     data = {"x": x, "arm": arm, "y": y.astype(np.float32), "weight": np.ones(rows, np.float32)}
     data["fold"] = np.arange(rows) % FOLDS
@@ -87,7 +87,8 @@ def training(rows: int, rounds: int, device: str) -> Iterator[Sequence[str]]:
 
 
 def scoring(bundle: Path) -> Iterator[Sequence[str]]:
-    from idum import load, scorer
+    from idum import load
+    from idum.scoring import scorer
 
     scorer.GPU_FROM_ROWS = 0
     scorers = [load(bundle, device=device).scorer for device in ("cpu", "cuda")]

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from idum.allocation import solve
-from idum.allocation.worth import RULED_OUT, Worth, face_costs
+from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
 from idum_service.campaigns import pacing
 from idum_service.campaigns.campaign import PRIOR_USERS, Campaign, State
 from idum_service.campaigns.choosing import choose
@@ -43,7 +43,7 @@ def share_of_hindsight(
     )
     campaign.state.top = pacing.top_rate(earlier, costs)
     campaign.forecast = campaign.crowd(earlier).resized(PRIOR_USERS)
-    worth = Worth(
+    worth = OfferValues(
         gains, gains, np.broadcast_to(costs, gains.shape), np.full(users, len(RULED_OUT), np.int8)
     )
     earned = sum(

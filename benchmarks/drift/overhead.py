@@ -15,7 +15,9 @@ from idum.model import Model
 from tests.support.servers import service
 
 ROUNDS, SECONDS = 21, 1
-SWITCH_OFF = "from idum_service.monitor import Monitor\nMonitor.observe = lambda *_: None\n"
+SWITCH_OFF = (
+    "from idum_service.monitoring.drift_windows import Monitor\nMonitor.observe = lambda *_: None\n"
+)
 
 
 def overhead(model: Model, users: pl.DataFrame) -> Iterator[Sequence[str]]:

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from idum.metrics.ranking import average_and_stability
-from idum_training.devices import seeded
-from idum_training.fit import fit
-from idum_training.global_balance import balancing_weights, fit_dgbr
-from idum_training.models import hyper_for
-from idum_training.networks.baselines import Dgbr, Gbr
-from idum_training.networks.inputs import Inputs
-from idum_training.networks.learner import Task
-from idum_training.networks.outcome import Link
+from idum_training.models.baselines.global_balance import balancing_weights, fit_dgbr
+from idum_training.models.baselines.networks import Dgbr, Gbr
+from idum_training.models.devices import seeded
+from idum_training.models.fit import fit
+from idum_training.models.inputs import Inputs
+from idum_training.models.learner import NetworkSpec
+from idum_training.models.link import Link
+from idum_training.models.registry import hyper_for
 
 STABLE, NOISY, ROWS, TRAINING_RATE = 8, 12, 2_000, 0.85
 RATES = np.arange(1, 10) / 10
@@ -53,7 +53,7 @@ def errors(structure: str, sharp: bool, model: str, seed: int) -> tuple[float, f
     x, y = draw(structure, sharp, TRAINING_RATE, rng)
     hyper, task = (
         hyper_for(name),
-        Task(Inputs(x, [False] * x.shape[1]), Link.of(y), 1, len(y), 4),
+        NetworkSpec(Inputs(x, [False] * x.shape[1]), Link.of(y), 1, len(y), 4),
     )
     with seeded(seed, torch.device("cpu"), len(y)):
         columns, rows = task.inputs.of(x), torch.arange(len(y))

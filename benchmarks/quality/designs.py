@@ -11,10 +11,10 @@ import polars as pl
 from scipy.special import expit
 
 from idum.tables import Table
-from idum_training.log import read_log
-from idum_training.models import hyper_for
-from idum_training.roles import Roles
-from idum_training.study import Study
+from idum_training.data.log import read_log
+from idum_training.data.roles import Roles
+from idum_training.models.registry import hyper_for
+from idum_training.study import PreparedLog
 
 DESIGNS = ("randomised", "targeted", "eligible", "period", "clustered", "repeated")
 ROWS, FEATURES, STORES, ROWS_OF_A_USER = 8_000, 6, 40, 4
@@ -26,8 +26,8 @@ class Case:
     roles: Roles
     effect: float
 
-    def study(self) -> Study:
-        return Study(read_log(Table(self.log), self.roles), 0, "cpu")
+    def study(self) -> PreparedLog:
+        return PreparedLog(read_log(Table(self.log), self.roles), 0, "cpu")
 
 
 def draw(design: str, seed: int, rows: int = ROWS) -> Case:

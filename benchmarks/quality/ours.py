@@ -7,12 +7,12 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.quality.problems import Problem
-from idum.encoder import Encoder
+from idum.features.encoder import Encoder
 from idum.tables import Table
-from idum_training.log import read_log
-from idum_training.models import hyper_for
-from idum_training.roles import Roles
-from idum_training.study import Study
+from idum_training.data.log import read_log
+from idum_training.data.roles import Roles
+from idum_training.models.registry import hyper_for
+from idum_training.study import PreparedLog
 
 WITHOUT_ENVIRONMENT = "no-environment"
 
@@ -22,11 +22,11 @@ class Ours:
         self.problem, self.seed = problem, seed
         self._study = cache(self._new_study)
 
-    def _new_study(self, environment: str | None) -> Study:
+    def _new_study(self, environment: str | None) -> PreparedLog:
         table = self.problem.train.select(
             *self.problem.features, "t", "y", *filter(None, [environment])
         )
-        return Study(
+        return PreparedLog(
             read_log(
                 Table(table),
                 Roles("t", "y", environment=environment, randomised=self.problem.declared),

@@ -10,11 +10,11 @@ from benchmarks.quality import problems
 from benchmarks.quality.runs import PEERS, Run, Runs
 from idum.metrics.ranking import Ranking, regret
 from idum.tables import Table
-from idum_training import folds
 from idum_training.audit.design import read_design
-from idum_training.log import read_log
-from idum_training.models import MODELS
-from idum_training.roles import Roles
+from idum_training.data import folds
+from idum_training.data.log import read_log
+from idum_training.data.roles import Roles
+from idum_training.models.registry import MODELS
 
 Rows = Iterator[Sequence[str]]
 SHIFTING = [world for world in problems.WORLDS if world != "no-effect"]

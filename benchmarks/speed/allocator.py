@@ -10,8 +10,8 @@ from scipy.optimize import linprog
 
 from benchmarks.speed.bench import SEED, Bench
 from idum.allocation import Rule, allocate
-from idum.allocation.worth import Worth
-from idum.scorer import Scores
+from idum.allocation.offer_values import OfferValues
+from idum.scoring.scorer import Scores
 
 COSTS = {"a": 5, "b": 10, "c": 20}
 BUDGET_EACH = 2
@@ -40,7 +40,7 @@ def allocator(bench: Bench) -> Iterator[Sequence[str]]:
     rows = sparse.vstack([np.tile(list(COSTS.values()), (1, users)), one_each]).tocsr()
     limits = np.append(BUDGET_EACH * users, np.ones(users))
     _, scores, _, rule = ours.args
-    gains = Worth.of(manifest, scores, rule.offers_for(manifest.arms), None).gains
+    gains = OfferValues.of(manifest, scores, rule.offers_for(manifest.arms), None).gains
     highs = partial(linprog, -gains.ravel(), rows, limits)
     np.testing.assert_allclose(ours().upper_bound, -highs(method="highs-ipm").fun, rtol=1e-6)
     methods = {method: partial(highs, method=method) for method in ("highs-ds", "highs-ipm")}

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from idum.errors import IdumError
-from idum_cli import campaign, demo, judging, monitoring, scoring, serving, store, training
+from idum_cli import campaign, demo, evaluation, models, monitoring, scoring, serving, training
 from idum_cli.output import only_json
 
 EXTRAS = {"ray": "ray"} | dict.fromkeys(
@@ -26,8 +26,8 @@ for command in (
     training.train,
     scoring.score,
     scoring.assign,
-    judging.evaluate,
-    judging.compare,
+    evaluation.evaluate,
+    evaluation.compare,
     training.tune,
     training.simulate,
     monitoring.drift,
@@ -36,7 +36,7 @@ for command in (
     app.command()(command)
 app.add_typer(campaign.campaign, name="campaign")
 app.add_typer(serving.features, name="features")
-app.add_typer(store.models, name="models")
+app.add_typer(models.models, name="models")
 
 
 def _show_version(asked: bool) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from idum.errors import IdumError, quoted
 
 if TYPE_CHECKING:
-    from idum.store import Store
+    from idum.bundle.store import Store
     from idum.tables import Table
 
 
@@ -101,8 +101,8 @@ def open_table(path: Path, encoding: str | None, id: str | None = None) -> "Tabl
 
 
 def open_store(folder: Path | None) -> "Store":
+    from idum.bundle.store import Store
     from idum.settings import settings
-    from idum.store import Store
 
     return Store(settings(store=folder).store)
 

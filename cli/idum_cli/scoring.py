@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from idum.allocation import Allocation
-    from idum.bundle import Manifest
+    from idum.bundle.manifest import Manifest
 
 Force = Annotated[
     bool, Option("--force", help="Spend even if the model showed no effect of these offers.")

@@ -24,7 +24,7 @@ def serve(
 ) -> None:
     """Serve the current model over HTTP."""
     from idum.settings import settings
-    from idum_service.server import serve
+    from idum_service.api.server import serve
 
     serve(settings(store=store, device=device), host, port, workers)
 
@@ -39,7 +39,7 @@ def load(
 ) -> None:
     """Store each user's features, so that requests can name users by id alone."""
     from idum.settings import settings
-    from idum_service.engines import sqlite_file
+    from idum_service.database.engines import sqlite_file
     from idum_service.users import load_features
 
     table = o.open_table(file, encoding, id)
@@ -65,7 +65,7 @@ def load(
 def delete(id: str) -> None:
     """Erase a user's features and id: from the store, the cache and every campaign's decisions."""
     from idum.settings import settings
-    from idum_service.users import FeatureStore
+    from idum_service.features.store import FeatureStore
 
     check_database_exists()
     with closing(FeatureStore(settings())) as store:

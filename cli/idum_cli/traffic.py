@@ -8,7 +8,7 @@ import httpx
 from idum.errors import IdumError, quoted
 from idum.settings import settings
 from idum_cli.output import say
-from idum_service.server import is_loopback
+from idum_service.api.server import is_loopback
 from idum_training.simulation import simulate
 
 USERS_IN_A_REQUEST = 50

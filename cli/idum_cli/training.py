@@ -59,8 +59,8 @@ def train(
             device=device,
             progress=step,
         )
-    from idum.bundle import REPORT
-    from idum.store import Store
+    from idum.bundle.files import REPORT
+    from idum.bundle.store import Store
     from idum_cli.figures import BRIEF, print_assessment, print_findings
 
     figures, current = (
@@ -108,7 +108,7 @@ def tune(
     """Search for a model's best settings on a log. Run it again to resume."""
     table = o.open_table(data, encoding, id)
     with progress() as step:
-        from idum_training.tuning import tune
+        from idum_training.evaluation.tuning import tune
 
         result = tune(
             table,

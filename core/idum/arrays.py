@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Places = NDArray[np.intp]
+Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 Matrix = NDArray[np.float32]
 """Users as the model's input: [users, features]."""

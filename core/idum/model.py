@@ -9,14 +9,14 @@ import polars as pl
 
 from idum.allocation import Allocation, Rule, allocate
 from idum.allocation.permission import permitted_offers
-from idum.allocation.rule import Amount, Prices
-from idum.bundle import Bundle
+from idum.allocation.rule import Amount, OfferCosts
+from idum.bundle.files import Bundle
+from idum.bundle.store import Store
 from idum.errors import IdumError, quoted
-from idum.ids import check_distinct, user_ids
-from idum.scorer import Scorer, Scores
+from idum.scoring.scorer import Scorer, Scores
 from idum.settings import Device, settings
-from idum.store import Store
 from idum.tables import Source, Table
+from idum.tables.ids import check_distinct, user_ids
 
 
 def load(
@@ -52,7 +52,7 @@ class Model:
         self,
         users: Source | Table,
         *,
-        offers: Prices | None = None,
+        offers: OfferCosts | None = None,
         budget: Amount | None = None,
         top_k: int | None = None,
         value: float | None = None,

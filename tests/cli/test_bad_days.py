@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from idum.store import Store
-from idum_service.users.loading import CHUNK_USERS
+from idum.bundle.store import Store
+from idum_service.features.loading import CHUNK_USERS
 from tests.support.logs import experiment, shop_users
 
 TRAIN = ["train", "log.csv", "--treatment=t", "--outcome=y", "--model=gbr", "--set=rounds=1"]
@@ -64,7 +64,7 @@ def test_training_on_a_full_disk_leaves_the_store_as_it_was(models):
 
 def test_a_kill_while_the_bundle_is_written_adds_no_model_and_is_cleared_up(models, model, idum):
     before = contents(models)
-    killed_after("idum.store", "_write_durably", 2, *TRAIN)
+    killed_after("idum.bundle.store", "_write_durably", 2, *TRAIN)
     assert Store(models).versions() == [model.version]
     assert before.items() < contents(models).items()
     assert idum(*TRAIN).code == 0
@@ -93,7 +93,7 @@ def test_a_half_finished_load_can_be_run_again(idum, fault):
     users, load = shop_users(3 * CHUNK_USERS), ["features", "load", "users.parquet", "--id=user_id"]
     users.write_parquet("users.parquet")
     if fault == "kill":
-        killed_after("idum_service.users.store", "FeatureStore.put", 1, *load)
+        killed_after("idum_service.features.store", "FeatureStore.put", 1, *load)
     else:
         assert "database" in with_little_disk(1_300_000, *load)
     assert len(stored()) == CHUNK_USERS

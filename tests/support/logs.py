@@ -5,10 +5,10 @@ import polars as pl
 
 from idum.tables import Table
 from idum_training import simulate
-from idum_training.log import read_log
-from idum_training.models import hyper_for
-from idum_training.roles import Roles
-from idum_training.study import Study
+from idum_training.data.log import read_log
+from idum_training.data.roles import Roles
+from idum_training.models.registry import hyper_for
+from idum_training.study import PreparedLog
 
 SHOP = {"treatment": "coupon", "control": "none", "outcome": "bought", "id": "user_id"}
 SHOP_FLAGS = [part for flag, name in SHOP.items() for part in (f"--{flag}", name)]
@@ -36,7 +36,7 @@ def log_of(frame, treatment="t", outcome="y", **roles):
 
 
 def study_of(frame, **roles):
-    return Study(log_of(frame, **roles), 0, "cpu")
+    return PreparedLog(log_of(frame, **roles), 0, "cpu")
 
 
 def fitted(frame, model="idum", settings=QUICK, **roles):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from idum.metrics.assessment import Assessment
-from idum.metrics.evidence import Evidence
+from idum.metrics.doubly_robust import DoublyRobustScores
 
 
 def _manifest(arms, validation):
@@ -53,6 +53,6 @@ def assessed(arms, effects, predicted, rng, baseline=0.15, basket=None, possible
     if basket:
         y *= basket * rng.lognormal(-0.5, 1, len(rows))
     expected = np.full(chances.shape, y.mean())
-    evidence = Evidence(arm, y, chances[rows, arm], expected, True, comparable=possible)
+    evidence = DoublyRobustScores(arm, y, chances[rows, arm], expected, True, comparable=possible)
     summary = Assessment(evidence, arms, predicted, possible, cross_fitted=True).summary()
     return _manifest(arms, summary)

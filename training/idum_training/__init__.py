@@ -7,20 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from idum_training.comparison import compare, compare_stored
-    from idum_training.evaluation import evaluate
+    from idum_training.evaluation.comparison import compare, compare_stored
+    from idum_training.evaluation.stored_models import evaluate
+    from idum_training.evaluation.tuning import tune
     from idum_training.pipeline import train
     from idum_training.simulation import simulate
-    from idum_training.tuning import tune
 
 __all__ = ["compare", "compare_stored", "evaluate", "simulate", "train", "tune"]
 _MODULES = {
-    "compare": "comparison",
-    "compare_stored": "comparison",
-    "evaluate": "evaluation",
+    "compare": "evaluation.comparison",
+    "compare_stored": "evaluation.comparison",
+    "evaluate": "evaluation.stored_models",
     "simulate": "simulation",
     "train": "pipeline",
-    "tune": "tuning",
+    "tune": "evaluation.tuning",
 }
 
 

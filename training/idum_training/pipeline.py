@@ -6,26 +6,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from idum.bundle import FINGERPRINTS, HELD_OUT, MODEL, REPORT, Manifest, checksum
+from idum.bundle.files import FINGERPRINTS, HELD_OUT, MODEL, REPORT, checksum
+from idum.bundle.manifest import Manifest
+from idum.bundle.store import Store
 from idum.errors import IdumError
 from idum.metrics.results import Validation
 from idum.model import Model
-from idum.runtime import load_runtime
+from idum.scoring.runtime import load_runtime
 from idum.settings import Device
 from idum.settings import settings as read_settings
-from idum.store import Store
 from idum.tables import Source, Table
-from idum_training.audit.finding import Finding
 from idum_training.audit.summary import design_figures
-from idum_training.blend import Blend
-from idum_training.drift_reference import drift_reference
-from idum_training.export import export
-from idum_training.global_balance import effective_share
-from idum_training.log import read_log
-from idum_training.models import check_target, hyper_for
-from idum_training.report import training_report
-from idum_training.roles import Roles
-from idum_training.study import Fitted, Progress, Study
+from idum_training.data.finding import Finding
+from idum_training.data.log import read_log
+from idum_training.data.roles import Roles
+from idum_training.evaluation.report import training_report
+from idum_training.export.drift_reference import drift_reference
+from idum_training.export.onnx_graph import export
+from idum_training.models.baselines.global_balance import effective_share
+from idum_training.models.ensemble.blend import Blend
+from idum_training.models.registry import check_target, hyper_for
+from idum_training.study import Fitted, PreparedLog, Progress
 
 
 def train(
@@ -77,7 +78,7 @@ def train(
         lower_is_better,
     )
     progress("Reading the log")
-    study = Study(read_log(Table.of(data, id), roles), seed, chosen.device, progress)
+    study = PreparedLog(read_log(Table.of(data, id), roles), seed, chosen.device, progress)
     fitted = study.fit(model, hyper, None if target is None else Table.of(target))
 
     progress("Exporting, and checking the export")
@@ -114,7 +115,7 @@ def train(
     return Model(destination.publish(manifest, files))
 
 
-def _validation(study: Study, fitted: Fitted, importance: list[float]) -> Validation:
+def _validation(study: PreparedLog, fitted: Fitted, importance: list[float]) -> Validation:
     log, hyper, network = fitted.job.log, fitted.job.hyper, fitted.served.network
     findings = [*study.findings, *study.stability_findings(hyper)]
     if hyper.global_balance:

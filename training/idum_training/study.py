@@ -8,29 +8,29 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from idum.arrays import Integers
-from idum.encoder import Encoder
 from idum.errors import IdumError, quoted
-from idum.held_out import HeldOut
+from idum.features.encoder import Encoder
 from idum.metrics.assessment import Assessment
-from idum.scorer import Scores
+from idum.scoring.held_out import HeldOut
+from idum.scoring.scorer import Scores
 from idum.settings import Device
 from idum.tables import Table
-from idum_training import folds
 from idum_training.audit.design import read_design
-from idum_training.audit.finding import Finding
 from idum_training.audit.leaks import refuse_leaks
 from idum_training.audit.summary import design_findings
-from idum_training.devices import choose_device, seeded
-from idum_training.fit import out_of_fold
-from idum_training.job import Job
-from idum_training.log import Log
-from idum_training.models import MODELS
-from idum_training.networks.hyper import Hyper
-from idum_training.networks.inputs import Inputs
-from idum_training.novelty import Novelty
-from idum_training.screen import unstable_features
-from idum_training.served import Served
-from idum_training.support import fit_support
+from idum_training.data import folds
+from idum_training.data.finding import Finding
+from idum_training.data.log import Log
+from idum_training.export.novelty import Novelty
+from idum_training.export.served import Served
+from idum_training.export.support import fit_support
+from idum_training.models.context import FitContext
+from idum_training.models.devices import choose_device, seeded
+from idum_training.models.fit import out_of_fold
+from idum_training.models.inputs import Inputs
+from idum_training.models.registry import MODELS
+from idum_training.models.settings import Hyper
+from idum_training.stability.screen import unstable_features
 
 Progress = Callable[[str], None]
 INFERRED_ENVIRONMENTS = 4
@@ -38,7 +38,7 @@ INFERRED_ENVIRONMENTS = 4
 
 @dataclass(frozen=True)
 class Fitted:
-    job: Job
+    job: FitContext
     served: Served
     """On the CPU."""
     assessment: Assessment
@@ -47,7 +47,7 @@ class Fitted:
     unstable: dict[str, str]
 
 
-class Study:
+class PreparedLog:
     def __init__(
         self, log: Log, seed: int, device: Device, progress: Progress = lambda _: None
     ) -> None:
@@ -72,12 +72,14 @@ class Study:
         self.nuisance = self.design.nuisance
         self.findings: list[Finding] = [*log.findings, *design_findings(self.design)]
 
-    def job(self, hyper: Hyper, target: Table | None = None) -> Job:
+    def job(self, hyper: Hyper, target: Table | None = None) -> FitContext:
         unstable = self.unstable(hyper)
         log = self.log.without(unstable)
         hidden = bool(unstable or (log.environments and not log.reads_environment))
         users = None if target is None else Encoder(log.features).frame(target.read())
-        return Job(log, self.nuisance, self.fold, hyper, self.device, self.seed, hidden, users)
+        return FitContext(
+            log, self.nuisance, self.fold, hyper, self.device, self.seed, hidden, users
+        )
 
     def fit(self, model: str, hyper: Hyper, target: Table | None = None) -> Fitted:
         with seeded(self.seed, self.device, len(self.fold)):

@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from idum_cli.campaign import files, managing, planning, results
+from idum_cli.campaign import files, lifecycle, planning, results
 
 campaign = Typer(
     help="One budget for many calls, and what it earned.",
@@ -10,14 +10,14 @@ campaign = Typer(
     rich_markup_mode=None,
 )
 campaign.command()(planning.plan)
-campaign.command("create", help="Start a campaign on the current model.")(managing.set_terms)
-campaign.command("update", help="Change the terms that are given.")(managing.set_terms)
-campaign.command("list")(managing.list_campaigns)
+campaign.command("create", help="Start a campaign on the current model.")(lifecycle.set_terms)
+campaign.command("update", help="Change the terms that are given.")(lifecycle.set_terms)
+campaign.command("list")(lifecycle.list_campaigns)
 for command in (
-    managing.status,
-    managing.pause,
-    managing.resume,
-    managing.move,
+    lifecycle.status,
+    lifecycle.pause,
+    lifecycle.resume,
+    lifecycle.move,
     files.assign,
     files.exclude,
     files.outcomes,

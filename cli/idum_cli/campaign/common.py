@@ -25,7 +25,7 @@ AllowUnmatched = Annotated[
 def check_database_exists() -> None:
     """Only a command that stores something new may make a database."""
     from idum.settings import settings
-    from idum_service.engines import sqlite_file
+    from idum_service.database.engines import sqlite_file
 
     file = sqlite_file(settings().database_url)
     if file and not file.exists():
@@ -39,7 +39,7 @@ def check_database_exists() -> None:
 def open_ledger(store: Path | None = None, may_create: bool = False) -> Iterator["Ledger"]:
     from idum.settings import settings
     from idum_service.campaigns.ledger import Ledger
-    from idum_service.database import Database
+    from idum_service.database.connection import Database
 
     if not may_create:
         check_database_exists()

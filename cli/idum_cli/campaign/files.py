@@ -92,7 +92,7 @@ def exclude(
     json: o.Json = False,
 ) -> None:
     """Add a file's users to those who must get nothing from the campaign."""
-    from idum.ids import user_ids
+    from idum.tables.ids import user_ids
     from idum_service.campaigns import exclusions
 
     table = o.open_table(data, encoding, id)

@@ -14,15 +14,15 @@ import polars as pl
 from idum.allocation.calibration import calibrations
 from idum.allocation.money import UNIT, as_money, budget_units
 from idum.allocation.narrowing import Block, Each, Keys, Verdict, keys_of, solve_blocks
+from idum.allocation.offer_values import RULED_OUT, OfferValues, arm_columns, face_costs
 from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Rule
 from idum.allocation.solver import NOBODY
 from idum.allocation.totals import Recipients, held_out_total, profit_of
-from idum.allocation.worth import RULED_OUT, Worth, arm_columns, face_costs
 from idum.arrays import Floats
-from idum.bundle import Manifest
+from idum.bundle.manifest import Manifest
 from idum.metrics.intervals import Interval
-from idum.scorer import Scores
+from idum.scoring.scorer import Scores
 
 BLOCK_USERS = 16_384
 """So few that a pass over a block stays in the processor's cache."""
@@ -95,7 +95,7 @@ class Allocation:
 class Scored:
     """One block of users, under a rule."""
 
-    worth: Worth
+    worth: OfferValues
     predicted: Floats
     """[users, arms]: the model's raw uplift."""
     keys: Keys
@@ -105,7 +105,7 @@ class Scored:
         cls, manifest: Manifest, scores: Scores, ids: Sequence[str] | pl.Series, rule: Rule
     ) -> Self:
         offers = permitted_offers(manifest, rule)
-        worth = Worth.of(manifest, scores, offers, rule.value, rule.force)
+        worth = OfferValues.of(manifest, scores, offers, rule.value, rule.force)
         return cls(worth, scores.uplift, keys_of(ids))
 
     @property

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from idum.arrays import Floats
-from idum.bundle import Manifest
+from idum.bundle.manifest import Manifest
 from idum.metrics.assessment import CROSS_FITTED_WIDENING
 from idum.metrics.intervals import NORMAL_95, Interval
 from idum.metrics.results import ArmFigures, Summary

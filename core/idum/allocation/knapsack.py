@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from idum.arrays import Floats, Integers, Places
+from idum.arrays import Floats, Indices, Integers
 from idum.errors import IdumError
 
 Choice = NDArray[np.intp]
@@ -40,7 +40,7 @@ class Knapsack:
             users if top_k is None else min(top_k, users),
         )
 
-    def among(self, users: Places, budget: int, places: int) -> "Knapsack":
+    def among(self, users: Indices, budget: int, places: int) -> "Knapsack":
         return Knapsack(self.gains.take(users, 1), self.costs.take(users, 1), budget, places)
 
     def best(self, price: float) -> tuple[Choice, Floats]:
@@ -66,7 +66,7 @@ class Knapsack:
         return choice * self.users + self._columns
 
     @cached_property
-    def _columns(self) -> Places:
+    def _columns(self) -> Indices:
         return np.arange(self.users)
 
 

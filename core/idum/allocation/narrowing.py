@@ -24,7 +24,7 @@ from xxhash import xxh3_64_intdigest
 from idum.allocation.knapsack import Choice, Knapsack, total_cost
 from idum.allocation.pricing import relax
 from idum.allocation.solver import NOBODY, Solution, solve
-from idum.arrays import Floats, Integers, Places
+from idum.arrays import Floats, Indices, Integers
 
 GATHERED_USERS, SAMPLED_USERS = 60_000, 20_000
 """Of up to a million users. With more, both grow as the 2/3 power, so one sample is enough."""
@@ -51,7 +51,7 @@ class Block:
     """[users, offers], like the gains."""
     keys: Keys
 
-    def __getitem__(self, users: Places) -> Self:
+    def __getitem__(self, users: Indices) -> Self:
         return type(self)(*(array.take(users, 0) for array in vars(self).values()))
 
     @classmethod
@@ -174,7 +174,7 @@ def _sieve(
     return tuple(prices)
 
 
-def _sift(block: Block, sieves: Sequence[Sieve], first: int = 0) -> tuple[Choice, Places]:
+def _sift(block: Block, sieves: Sequence[Sieve], first: int = 0) -> tuple[Choice, Indices]:
     """The settled users' choices, 0 for the others, and who those are."""
     choice, rest = np.zeros(len(block.keys), np.intp), np.arange(len(block.keys))
     for level, sieve in enumerate(sieves, first):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from idum.allocation.calibration import calibrations
 from idum.allocation.rule import Offer, Rule
-from idum.bundle import Manifest
+from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, listed, quoted
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from idum.allocation.knapsack import Choice, Knapsack
-from idum.arrays import Places
+from idum.arrays import Indices
 
 TOLERANCE = 1e-13
 
@@ -54,7 +54,7 @@ def relax(problem: Knapsack) -> tuple[Choice, Plan]:
         over, under = (plan, under) if plan.cost > problem.budget else (over, plan)
 
 
-def _relax_among(problem: Knapsack, torn: Places, over: Plan, under: Plan) -> tuple[Choice, Plan]:
+def _relax_among(problem: Knapsack, torn: Indices, over: Plan, under: Plan) -> tuple[Choice, Plan]:
     """With no limit on places, whoever chooses alike at two prices does so at any between."""
     choice = under.choice.copy()
     choice[torn] = 0

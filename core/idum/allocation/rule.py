@@ -25,7 +25,7 @@ class Offer(BaseModel):
 
 
 Amount = Decimal | float | str
-Prices = Mapping[str, Amount | Offer | Mapping[str, Amount]]
+OfferCosts = Mapping[str, Amount | Offer | Mapping[str, Amount]]
 """Each arm's name, and its cost or its whole offer."""
 
 
@@ -53,7 +53,7 @@ class Rule(BaseModel):
     @classmethod
     def of(
         cls,
-        offers: Prices | None,
+        offers: OfferCosts | None,
         budget: Amount | None,
         top_k: int | None,
         value: float | None,
@@ -72,7 +72,11 @@ class Rule(BaseModel):
 
     @classmethod
     def optional(
-        cls, offers: Prices | None, budget: Amount | None, top_k: int | None, value: float | None
+        cls,
+        offers: OfferCosts | None,
+        budget: Amount | None,
+        top_k: int | None,
+        value: float | None,
     ) -> Self | None:
         parts = (offers, budget, top_k, value)
         return None if all(part is None for part in parts) else cls.of(*parts)

@@ -13,7 +13,7 @@ import numpy as np
 
 from idum.allocation.calibration import ArmCalibration
 from idum.arrays import Floats
-from idum.bundle import Manifest
+from idum.bundle.manifest import Manifest
 from idum.metrics.intervals import NORMAL_95, Interval
 
 ARM_CORRELATION = 0.5

@@ -15,13 +15,13 @@ import polars as pl
 from idum.allocation import Allocation, Rule
 from idum.allocation.assignment import Assigned, Scored, count_offers, verdict_for
 from idum.allocation.permission import permitted_offers
-from idum.allocation.rule import Amount, Prices
-from idum.bundle import Bundle
+from idum.allocation.rule import Amount, OfferCosts
+from idum.bundle.files import Bundle
 from idum.cluster.connection import connected
-from idum.cluster.spread import Spread
+from idum.cluster.distributed import DistributedList
 from idum.errors import IdumError, quoted
 from idum.model import Model, beside, tie_breakers
-from idum.scorer import Scores, encoder_for
+from idum.scoring.scorer import Scores, encoder_for
 from idum.settings import Device
 from idum.tables import Table, check_destination, write_table
 from idum.tables.parquet import is_parquet, parquet_files
@@ -74,7 +74,7 @@ def score(
             part.write(beside(ids, scores.table(bundle.manifest.arms)), folder)
             return int(scores.ood.sum())
 
-        ood = sum(Spread.of(parts, device == "cuda").gather(work))
+        ood = sum(DistributedList.of(parts, device == "cuda").gather(work))
     return {"rows": sum(part.users for part in parts), "ood": ood}
 
 
@@ -84,7 +84,7 @@ def assign(
     out: PathLike,
     *,
     address: str,
-    offers: Prices | None = None,
+    offers: OfferCosts | None = None,
     budget: Amount | None = None,
     top_k: int | None = None,
     value: float | None = None,
@@ -106,7 +106,7 @@ def assign(
         def each(work: Callable[[Any], Any]) -> list[Any]:
             return scored.gather(lambda item: work(item[2].block))
 
-        scored = Spread.of(parts, device == "cuda").map(read)
+        scored = DistributedList.of(parts, device == "cuda").map(read)
         verdict = verdict_for(each, sum(part.users for part in parts), rule)
         if id is not None:
             scored.check_distinct(lambda item: pl.Series(item[1]))

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from idum.arrays import Flags, Floats, Matrix
-from idum.drift.reference import DEPENDS, MOVES
-from idum.features import Feature
-from idum.scorer import Scorer
+from idum.bundle.drift_reference import DEPENDS, MOVES
+from idum.features.schema import Feature
+from idum.scoring.scorer import Scorer
 
 MOST_WATCHED = 32
 COUNTED_USERS, TRIED_USERS = 1_000, 40

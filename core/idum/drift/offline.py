@@ -4,15 +4,14 @@ import math
 
 import numpy as np
 
-from idum import dates
-from idum.bundle import Manifest
-from idum.drift.counting import Binner, Counts, outputs_of
-from idum.drift.judging import DriftReport, judge
-from idum.drift.reference import Channel
-from idum.features import Feature
+from idum.bundle.drift_reference import Channel
+from idum.bundle.manifest import Manifest
+from idum.drift.binning import Binner, Counts, outputs_of
+from idum.drift.detection import DriftReport, judge
+from idum.features.schema import Feature
 from idum.pages import render
-from idum.scorer import Scorer
-from idum.tables import Table
+from idum.scoring.scorer import Scorer
+from idum.tables import Table, dates
 from idum.tables.reading import BATCH_ROWS
 
 SCORED_ONE_IN = 50

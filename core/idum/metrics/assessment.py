@@ -10,9 +10,9 @@ from typing import cast
 import numpy as np
 
 from idum.arrays import Flags, Floats, Integers
-from idum.metrics.conventions import conventions
-from idum.metrics.evidence import Evidence
+from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.metrics.intervals import Figure, Mean
+from idum.metrics.library_metrics import conventions
 from idum.metrics.ranking import Ranking, average_and_stability
 from idum.metrics.results import (
     ArmFigures,
@@ -33,7 +33,7 @@ CROSS_FITTED_WIDENING = math.sqrt(2)
 class Assessment:
     """Every figure is in outcomes for each user. `policy` is each user's best arm, if it helps."""
 
-    evidence: Evidence
+    evidence: DoublyRobustScores
     arms: Sequence[str]
     uplift: Floats
     supported: Flags

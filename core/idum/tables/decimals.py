@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from idum.errors import IdumError, quoted
-from idum.values import name_key
+from idum.tables.values import name_key
 
 _SIGN = r"[-+(\u2212]?[$€£¥₹]? ?[-+(\u2212]?"
 _UNIT = r"([eE][-+]?\d+)?[)-]?(\s?[$€£¥₹])?\)?"

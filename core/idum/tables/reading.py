@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import fastexcel
 import polars as pl
 
-from idum.ageing import AS_OF
 from idum.errors import IdumError, listed, near_spelling, quoted
-from idum.tables import dates, delimited, parquet
+from idum.tables import delimited, parquet, slash_dates
+from idum.tables.dates import AS_OF
 from idum.tables.decimals import unpadded
 from idum.tables.formats import check_readable, format_of
-from idum.values import check_name, folded, names_like
+from idum.tables.values import check_name, folded, names_like
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -148,7 +148,7 @@ class Table:
         # A column with no name (a saved index, a trailing separator) cannot be asked for.
         named = {i: name for i, name in enumerate(names) if name}
         verbatim = find_column(id or "", names)
-        frame = dates.with_year_first(frame, [i for i in named if named[i] != verbatim])
+        frame = slash_dates.with_year_first(frame, [i for i in named if named[i] != verbatim])
         return frame.select(pl.nth(i).alias(name) for i, name in named.items())
 
     @contextmanager

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from idum.arrays import Matrix
-from idum.bundle import HELD_OUT, Bundle, Manifest
-from idum.held_out import HeldOut
-from idum.scorer import Scorer, Scores
+from idum.bundle.files import HELD_OUT, Bundle
+from idum.bundle.manifest import Manifest
+from idum.scoring.held_out import HeldOut
+from idum.scoring.scorer import Scorer, Scores
 
 MADE_UP_USERS = 2_000
 

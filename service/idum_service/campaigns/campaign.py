@@ -7,14 +7,14 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from idum.allocation.money import as_money, budget_units
-from idum.allocation.worth import Worth, face_costs
+from idum.allocation.offer_values import OfferValues, face_costs
 from idum.arrays import Floats
-from idum.bundle import HELD_OUT, Bundle
+from idum.bundle.files import HELD_OUT, Bundle
 from idum.drift.feed import Signs
-from idum.held_out import HeldOut
+from idum.scoring.held_out import HeldOut
 from idum_service.campaigns import pacing
 from idum_service.campaigns.notes import notes
-from idum_service.campaigns.pacing import Crowd
+from idum_service.campaigns.pacing import DemandHistogram
 from idum_service.campaigns.pausing import Recent
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
@@ -84,14 +84,14 @@ class Campaign:
         return facts is not None and self.terms.offers.keys().isdisjoint(facts.shown)
 
     @property
-    def forecast(self) -> Crowd:
+    def forecast(self) -> DemandHistogram:
         """Recent users, who stand for those to come."""
-        return Crowd(
+        return DemandHistogram(
             np.frombuffer(self.state.demand, "<f4").astype(np.float64), self.state.demand_users
         )
 
     @forecast.setter
-    def forecast(self, crowd: Crowd) -> None:
+    def forecast(self, crowd: DemandHistogram) -> None:
         self.state.demand, self.state.demand_users = (
             crowd.demand.astype("<f4").tobytes(),
             crowd.users,
@@ -105,7 +105,7 @@ class Campaign:
     def plan_price(self, bundle: Bundle) -> None:
         """Forget the users seen so far, and expect ones like the model's held-out rows."""
         scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores
-        gains = Worth.of(bundle.manifest, scores, self.terms.offers, self.terms.value).gains
+        gains = OfferValues.of(bundle.manifest, scores, self.terms.offers, self.terms.value).gains
         self.model, self.state.top = (
             bundle.manifest.version,
             pacing.top_rate(gains, face_costs(self.terms.offers)),
@@ -113,7 +113,7 @@ class Campaign:
         self.forecast = self.crowd(gains).resized(PRIOR_USERS)
         self.state.facts = ModelFacts.of(bundle)
 
-    def crowd(self, gains: Floats) -> Crowd:
+    def crowd(self, gains: Floats) -> DemandHistogram:
         return pacing.crowd_of(gains, face_costs(self.terms.offers), self.state.top)
 
     def closure(self, now: float) -> Closure | None:

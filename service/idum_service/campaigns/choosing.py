@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idum.allocation.worth import Worth, face_costs
+from idum.allocation.offer_values import OfferValues, face_costs
 from idum.arrays import Floats
 from idum_service.campaigns import pacing
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.pacing import Crowd
+from idum_service.campaigns.pacing import DemandHistogram
 
 STEP_USERS, LAST_STEP_USERS = 1_000, 10
 """A batch is priced again after so many users: fewer near the end, where errors would stay."""
@@ -45,18 +45,18 @@ class Choice(NamedTuple):
 class Mailing:
     """A file that is decided in chunks. Its price allows for all of it, in whatever order it is."""
 
-    whole: Crowd
+    whole: DemandHistogram
     """Its users who had no decision."""
-    ahead: Crowd
+    ahead: DemandHistogram
     """Those of them who are still to be decided, this chunk's included."""
-    waiting: Crowd
+    waiting: DemandHistogram
     """Its users who are still to be considered again, this chunk's included."""
 
 
 def choose(
     campaign: Campaign,
     keys: Sequence[bytes],
-    worth: Worth,
+    worth: OfferValues,
     now: float,
     mailing: Mailing | None = None,
     live: bool = True,
@@ -94,12 +94,17 @@ def draws_for(campaign: Campaign, keys: Sequence[bytes], purpose: bytes = b"") -
     return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 4) / 2**32
 
 
-def step_size(to_come: Crowd) -> int:
+def step_size(to_come: DemandHistogram) -> int:
     return int(min(STEP_USERS, max(LAST_STEP_USERS, to_come.users / 3)))
 
 
 def net_gains(
-    campaign: Campaign, worth: Worth, luck: Floats, to_come: Crowd, waiting: Crowd, left: int
+    campaign: Campaign,
+    worth: OfferValues,
+    luck: Floats,
+    to_come: DemandHistogram,
+    waiting: DemandHistogram,
+    left: int,
 ) -> Floats:
     """[users, 1 + offers]: each arm's gain, less its cost at the price of the money `left`.
 
@@ -117,7 +122,7 @@ def net_gains(
     return net
 
 
-def _exploration(campaign: Campaign, to_come: Crowd, left: int) -> tuple[float, float]:
+def _exploration(campaign: Campaign, to_come: DemandHistogram, left: int) -> tuple[float, float]:
     """Its share of the users to come, and what that will cost.
 
     It thins out, rather than stopping half-way, where its share of the budget is small.
@@ -134,7 +139,12 @@ def _left_to_explore(campaign: Campaign) -> int:
 
 
 def _step(
-    campaign: Campaign, worth: Worth, draws: Floats, to_come: Crowd, waiting: Crowd, left: int
+    campaign: Campaign,
+    worth: OfferValues,
+    draws: Floats,
+    to_come: DemandHistogram,
+    waiting: DemandHistogram,
+    left: int,
 ) -> list[Choice]:
     """Decide in turn.
 

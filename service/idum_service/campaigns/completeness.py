@@ -22,7 +22,7 @@ import sqlalchemy as sa
 from idum.errors import quoted
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.outcome_kinds import wrong_kind
-from idum_service.tables import decisions
+from idum_service.database.tables import decisions
 
 EVIDENCE = math.log(1e4)
 """By Chernoff's bound, chance passes this log likelihood ratio less than once in 10,000."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import sqlalchemy as sa
 
-from idum.allocation.worth import Worth
-from idum.arrays import Places
+from idum.allocation.offer_values import OfferValues
+from idum.arrays import Indices
 from idum.drift.feed import Signs
 from idum.errors import Conflict
 from idum_service.campaigns.campaign import Campaign
@@ -24,8 +24,8 @@ from idum_service.campaigns.choosing import (
 from idum_service.campaigns.ledger import Keyed, Ledger
 from idum_service.campaigns.reconsidering import choose_again
 from idum_service.campaigns.reservations import confirm_releases
-from idum_service.tables import decisions
-from idum_service.users.store import absent, erase_decisions
+from idum_service.database.tables import decisions
+from idum_service.features.store import absent, erase_decisions
 
 _COLUMNS = (
     "key",
@@ -54,7 +54,7 @@ class Candidates:
     ids: Sequence[str]
     features: Sequence[str]
     """As JSON."""
-    worth: Worth
+    worth: OfferValues
     signs: Signs
     looked_up: Sequence[str] = ()
     """The ids of those whose features came from the store."""
@@ -177,7 +177,7 @@ def _decide(
     return Decided(campaign, known.answers | answers, known.waiting, set(answers)), choices
 
 
-def _places(places: list[int]) -> Places:
+def _places(places: list[int]) -> Indices:
     return np.array(places, np.intp)
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from idum.errors import quoted
-from idum_service import joins
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import Keyed, Ledger
-from idum_service.tables import decisions, exclusions
-from idum_service.users.store import absent, some_stored
+from idum_service.database import joins
+from idum_service.database.tables import decisions, exclusions
+from idum_service.features.store import absent, some_stored
 
 _remove = exclusions.delete().where(
     exclusions.c.key == sa.bindparam("user"), exclusions.c.campaign == sa.bindparam("of")

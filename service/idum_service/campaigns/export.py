@@ -11,16 +11,16 @@ import polars as pl
 import sqlalchemy as sa
 
 from idum.allocation.money import UNIT
-from idum.bundle import Manifest
+from idum.bundle.manifest import Manifest
+from idum.bundle.store import Store
 from idum.errors import Conflict
-from idum.export_columns import PREFIX, PROPENSITY, chance_column
-from idum.logged_features import as_logged
-from idum.store import Store
+from idum.features.logged import as_logged
+from idum.tables.export_columns import PREFIX, PROPENSITY, chance_column
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.completeness import Reports
 from idum_service.campaigns.ledger import Ledger
 from idum_service.campaigns.reconsidering import chances_left
-from idum_service.tables import decisions
+from idum_service.database.tables import decisions
 
 PAGE_ROWS = 20_000
 _READ = {

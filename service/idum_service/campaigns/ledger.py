@@ -13,17 +13,17 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from idum.bundle.store import Store
 from idum.errors import IdumError, NotFound, near_spelling, quoted
-from idum.ids import canonical
 from idum.settings import settings
-from idum.store import Store
+from idum.tables.ids import canonical
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.choosing import Answer
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
-from idum_service.database import Database
-from idum_service.joins import SAMPLE_IDS
-from idum_service.tables import campaigns, decisions, exclusions
+from idum_service.database.connection import Database
+from idum_service.database.joins import SAMPLE_IDS
+from idum_service.database.tables import campaigns, decisions, exclusions
 
 LOOKUP_KEYS = 5_000
 OLD_SPELLINGS = ("{}.0", "{}.00", "{}.000000", "{}.000000000", " {}", "{} ", " {} ")

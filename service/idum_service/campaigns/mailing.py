@@ -11,21 +11,21 @@ import numpy as np
 import polars as pl
 
 from idum.allocation.money import UNIT
-from idum.allocation.worth import Worth
+from idum.allocation.offer_values import OfferValues
+from idum.bundle.store import Store
 from idum.drift.feed import FeedCheck, Signs
-from idum.ids import check_distinct, user_ids
 from idum.model import beside
-from idum.scorer import Scorer
+from idum.scoring.scorer import Scorer
 from idum.settings import settings
-from idum.store import Store
 from idum.tables import Table, as_json
+from idum.tables.ids import check_distinct, user_ids
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.choosing import Answer, Mailing
 from idum_service.campaigns.deciding import Candidates, check_pricing, decide, look
 from idum_service.campaigns.ledger import Keyed, Ledger
 from idum_service.campaigns.matching import accept_forms, check_mailing
 from idum_service.campaigns.pacing import NOBODY
-from idum_service.tables import decisions
+from idum_service.database.tables import decisions
 
 CHUNK_USERS = 20_000
 ANSWER = {"offer": pl.String, "cost": pl.Int64, "uplift": pl.Float64, "reason": pl.String}
@@ -34,7 +34,7 @@ ANSWER = {"offer": pl.String, "cost": pl.Int64, "uplift": pl.Float64, "reason": 
 @dataclass(frozen=True)
 class _Chunk:
     ids: pl.Series
-    worth: Worth
+    worth: OfferValues
     signs: Signs
 
 
@@ -113,7 +113,7 @@ class FileRun:
             ids = user_ids(batch[column], row)
             matrix = scorer.encoder.frame(batch, row)
             scores = scorer(matrix)
-            worth = Worth.of(scorer.manifest, scores, terms.offers, terms.value)
+            worth = OfferValues.of(scorer.manifest, scores, terms.offers, terms.value)
             yield _Chunk(ids, worth, feed.signs(matrix, scores.ood))
 
     def _checked(self, campaign: Campaign, chunks: list[_Chunk]) -> list[Mailing]:

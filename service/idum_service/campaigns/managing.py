@@ -9,15 +9,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from idum.allocation import Offer, Rule
-from idum.bundle import Bundle
+from idum.bundle.files import Bundle
+from idum.bundle.store import Store, check_compatible
 from idum.errors import Conflict, IdumError, explained, listed, quoted
-from idum.store import Store, check_compatible
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import Ledger, row_of
 from idum_service.campaigns.reservations import change_window
 from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
-from idum_service.tables import campaigns
+from idum_service.database.tables import campaigns
 
 NAME = re.compile(r"\w[\w .-]{0,63}")
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from idum_service import joins
 from idum_service.campaigns import exclusions
 from idum_service.campaigns.deciding import Decided
 from idum_service.campaigns.ledger import Keyed, Ledger
-from idum_service.users.store import absent, some_stored
+from idum_service.database import joins
+from idum_service.features.store import absent, some_stored
 
 
 def check_mailing(

@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from idum import values
 from idum.errors import IdumError, quoted
-from idum.ids import check_distinct, user_ids
-from idum.tables import Table
-from idum_service import joins
+from idum.tables import Table, values
+from idum.tables.ids import check_distinct, user_ids
 from idum_service.campaigns import reservations
 from idum_service.campaigns.ledger import Keyed, Ledger
 from idum_service.campaigns.outcome_kinds import wrong_kind
-from idum_service.tables import decisions
+from idum_service.database import joins
+from idum_service.database.tables import decisions
 
 CHUNK_USERS = 10_000
 _record = decisions.update().where(decisions.c.serial == sa.bindparam("row"))

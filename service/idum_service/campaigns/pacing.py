@@ -22,23 +22,25 @@ PACE_TRUSTED_AFTER = 0.05
 
 
 @dataclass(frozen=True)
-class Crowd:
+class DemandHistogram:
     """Some users, and their demand."""
 
     demand: Floats
     users: float
 
-    def __add__(self, other: "Crowd") -> "Crowd":
-        return Crowd(self.demand + other.demand, self.users + other.users)
+    def __add__(self, other: "DemandHistogram") -> "DemandHistogram":
+        return DemandHistogram(self.demand + other.demand, self.users + other.users)
 
-    def __sub__(self, other: "Crowd") -> "Crowd":
-        return Crowd((self.demand - other.demand).clip(0), max(0.0, self.users - other.users))
+    def __sub__(self, other: "DemandHistogram") -> "DemandHistogram":
+        return DemandHistogram(
+            (self.demand - other.demand).clip(0), max(0.0, self.users - other.users)
+        )
 
-    def resized(self, users: float) -> "Crowd":
-        return Crowd(self.demand * (users / self.users if self.users else 0.0), users)
+    def resized(self, users: float) -> "DemandHistogram":
+        return DemandHistogram(self.demand * (users / self.users if self.users else 0.0), users)
 
 
-NOBODY = Crowd(np.zeros(BINS), 0)
+NOBODY = DemandHistogram(np.zeros(BINS), 0)
 
 
 def top_rate(gains: Floats, costs: Integers) -> float:
@@ -47,7 +49,7 @@ def top_rate(gains: Floats, costs: Integers) -> float:
     return HEADROOM * float(np.quantile(rates, 0.99)) if len(rates) else 1e-6
 
 
-def crowd_of(gains: Floats, costs: Integers, top: float) -> Crowd:
+def crowd_of(gains: Floats, costs: Integers, top: float) -> DemandHistogram:
     """`gains` is [users, offers], and `costs` [offers]."""
     demand, rows = np.zeros(BINS), np.arange(len(gains))
     gain, cost = (gains * (costs == 0)).max(1, initial=0), np.zeros(len(gains))
@@ -62,7 +64,7 @@ def crowd_of(gains: Floats, costs: Integers, top: float) -> Crowd:
         bins = (np.log(top / rate[climbs]) / BIN_WIDTH).clip(0, BINS - 1).astype(np.intp)
         demand += np.bincount(bins, extra[rows, step][climbs], BINS)
         gain, cost = np.where(climbs, gains[rows, step], gain), np.where(climbs, costs[step], cost)
-    return Crowd(demand, len(gains))
+    return DemandHistogram(demand, len(gains))
 
 
 def prices(demand: Floats, money: float, top: float, luck: Floats) -> Floats:

@@ -14,12 +14,13 @@ from pydantic import ValidationError
 from idum.allocation import NOBODY, Rule, solve
 from idum.allocation.calibration import ArmCalibration, calibrations
 from idum.allocation.money import UNIT, budget_units
+from idum.allocation.offer_values import OfferValues, arm_columns, face_costs
 from idum.allocation.permission import any_shown, cautions
-from idum.allocation.rule import Amount, Prices
+from idum.allocation.rule import Amount, OfferCosts
 from idum.allocation.totals import Recipients, gain_name, held_out_total, profit_of
-from idum.allocation.worth import Worth, arm_columns, face_costs
 from idum.arrays import Floats, Integers
-from idum.bundle import Bundle, Manifest
+from idum.bundle.files import Bundle
+from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, explained
 from idum.metrics.intervals import NORMAL_95, Interval
 from idum_service.campaigns.audience import stand_ins
@@ -69,7 +70,7 @@ class Forecast:
     arms: list[ArmCalibration]
     predicted: Floats
     """[rows, offers]: raw uplift."""
-    worth: Worth
+    worth: OfferValues
     face: Integers
     outcome_variance: float
 
@@ -81,7 +82,7 @@ class Forecast:
             terms,
             calibrations(manifest, offers),
             scores.uplift[:, arm_columns(manifest, offers)],
-            Worth.of(manifest, scores, offers, terms.value),
+            OfferValues.of(manifest, scores, offers, terms.value),
             face_costs(offers),
             manifest.validation["outcome_spread"] ** 2,
         )
@@ -158,7 +159,7 @@ class Forecast:
 
 def plan(
     bundle: Bundle,
-    offers: Prices,
+    offers: OfferCosts,
     audience: int,
     budget: Amount | None = None,
     value: float | None = None,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from idum.arrays import Flags, Floats
-from idum.metrics.evidence import Evidence
+from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.metrics.intervals import Interval
 from idum.pages import render
 from idum_service.campaigns.campaign import Campaign, Spend
@@ -86,7 +86,7 @@ def compare(held: Flags, y: Floats, holdout: float) -> dict[str, Any]:
     if not result["sample_ratio"]["ok"]:
         return result | {"refusal": "sample_ratio", "incremental": None}
     means, share = [y[held].mean(), y[~held].mean()], held.mean()
-    evidence = Evidence(
+    evidence = DoublyRobustScores(
         (~held).astype(np.int64),
         y,
         np.where(held, share, 1 - share),

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from idum.allocation.worth import Worth, face_costs
+from idum.allocation.offer_values import OfferValues, face_costs
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.choosing import (
     Answer,
@@ -26,7 +26,7 @@ from idum_service.campaigns.choosing import (
 def choose_again(
     campaign: Campaign,
     keys: Sequence[bytes],
-    worth: Worth,
+    worth: OfferValues,
     now: float,
     mailing: Mailing,
     live: bool,

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from idum.allocation.money import as_money
-from idum.allocation.worth import Worth
+from idum.allocation.offer_values import OfferValues
 from idum.errors import IdumError
-from idum.ids import check_distinct
-from idum_service import joins
-from idum_service.calls import Users
+from idum.tables.ids import check_distinct
 from idum_service.campaigns import exclusions, matching
 from idum_service.campaigns.choosing import Answer
 from idum_service.campaigns.deciding import Candidates, Decided, Repriced, decide, look
 from idum_service.campaigns.ledger import Keyed, Ledger
 from idum_service.campaigns.notes import notes
-from idum_service.encoding import Encoded, encode_each
-from idum_service.scoring import Serving
-from idum_service.users import FeatureStore
+from idum_service.database import joins
+from idum_service.features.store import FeatureStore
+from idum_service.scoring.batches import LoadedModel
+from idum_service.scoring.encoding import Encoded, encode_each
+from idum_service.scoring.users import Users
 
 MAILING_USERS = 100
 """A request for more users than this is a mailing, and says nothing of the pace of arrivals."""
@@ -51,7 +51,7 @@ def assign(
     requests: Sequence[CampaignRequest],
     ledger: Ledger,
     store: FeatureStore,
-    models: Callable[[str], Serving],
+    models: Callable[[str], LoadedModel],
 ) -> list[Result]:
     """All are for one campaign, and alike in `dry_run` and `reconsider`. A bad one fails alone."""
     with suppress(Repriced):
@@ -63,7 +63,7 @@ def _assign(
     requests: Sequence[CampaignRequest],
     ledger: Ledger,
     store: FeatureStore,
-    models: Callable[[str], Serving],
+    models: Callable[[str], LoadedModel],
 ) -> list[Result]:
     first, keyed = requests[0], [ledger.database.keyed(request.ids) for request in requests]
     everyone = {key: id for users in keyed for key, id in users.items()}
@@ -92,7 +92,7 @@ def _assign(
         list(to_decide),
         ids,
         records,
-        Worth.of(serving.scorer.manifest, scores, terms.offers, terms.value),
+        OfferValues.of(serving.scorer.manifest, scores, terms.offers, terms.value),
         serving.feed.signs(matrix, scores.ood),
         looked_up=[id for request in requests for id in request.users.to_look_up],
     )

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from idum_service.campaigns.campaign import Campaign
-from idum_service.tables import decisions
+from idum_service.database.tables import decisions
 
 COLUMNS = ("serial", "offer", "cost", "charged", "decided", "outcome")
 """What is read of a decision, to settle it."""

@@ -6,8 +6,9 @@ from typing import Literal, Self
 import msgspec
 
 from idum.allocation.calibration import calibrations
-from idum.bundle import HELD_OUT, Bundle, OutcomeKind
-from idum.held_out import HeldOut
+from idum.bundle.files import HELD_OUT, Bundle
+from idum.bundle.manifest import OutcomeKind
+from idum.scoring.held_out import HeldOut
 from idum_service.campaigns.pausing import Recent
 
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import msgspec
 import sqlalchemy as sa
 
-from idum.bundle import MANIFEST
+from idum.bundle.files import MANIFEST
 from idum.errors import Conflict, quoted
 from idum.settings import Settings
 from idum_service.campaigns.campaign import Campaign
-from idum_service.database import Database
-from idum_service.engines import sqlite_file
-from idum_service.tables import campaigns
+from idum_service.database.connection import Database
+from idum_service.database.engines import sqlite_file
+from idum_service.database.tables import campaigns
 
 STARTED = ".campaigns.jsonl"
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from idum.arrays import Floats, Integers
-from idum_training.columns import Column
-from idum_training.log import Log
+from idum_training.data.columns import Column
+from idum_training.data.log import Log
 
 SAMPLE_ROWS = 60_000
 """With no more than these, a difference that is certain is also large enough to matter."""

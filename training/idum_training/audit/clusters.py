@@ -4,10 +4,10 @@ import shlex
 
 import numpy as np
 
-from idum.arrays import Floats, Integers, Places
+from idum.arrays import Floats, Indices, Integers
 from idum.errors import IdumError, quoted
-from idum_training.columns import Column
-from idum_training.log import Log
+from idum_training.data.columns import Column
+from idum_training.data.log import Log
 
 FEWEST_CLUSTERS = 4
 """In each arm. With fewer, an arm's effect cannot be told from the differences between clusters."""
@@ -49,7 +49,7 @@ def refuse_clusters(log: Log, chances: Floats) -> None:
             raise _advice(name, groups)
 
 
-def _clusters(column: Column, rows: Places, residuals: Floats, period: Integers | None) -> int:
+def _clusters(column: Column, rows: Indices, residuals: Floats, period: Integers | None) -> int:
     """How many values the column has, if the arm goes with the value; else 0."""
     cells = np.nan_to_num(column.cells[rows], nan=np.inf)
     distinct = np.unique(cells)
@@ -57,7 +57,7 @@ def _clusters(column: Column, rows: Places, residuals: Floats, period: Integers 
     measured = (distinct[np.isfinite(distinct)] % 1).any()
     if len(distinct) > len(rows) / (20 if measured else 1 + REPEATED_SHARE):
         return 0
-    group: Places = np.searchsorted(distinct, cells).ravel()
+    group: Indices = np.searchsorted(distinct, cells).ravel()
     if period is not None:
         group = np.unique(period[rows] * len(distinct) + group, return_inverse=True)[1]
     sizes = np.bincount(group)

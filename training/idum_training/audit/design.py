@@ -8,16 +8,16 @@ import numpy as np
 
 from idum.arrays import Floats, Integers
 from idum.errors import IdumError, listed, quoted
-from idum.metrics.evidence import Evidence
+from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.metrics.intervals import Interval
 from idum.metrics.results import DesignKind
 from idum.metrics.wording import PER, per_thousand
 from idum_training.audit.balance import imbalanced
 from idum_training.audit.clusters import refuse_clusters
 from idum_training.audit.rules import refuse_hidden_rules, refuse_no_overlap
-from idum_training.log import Log
-from idum_training.nuisance import Nuisance, fit_nuisance
-from idum_training.propensity import Propensity, estimate_propensity, lottery
+from idum_training.data.log import Log
+from idum_training.nuisance.estimates import Nuisance, fit_nuisance
+from idum_training.nuisance.propensity import Propensity, estimate_propensity, lottery
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Design:
         return "randomised" if self.nuisance.randomised else "by_period"
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def evidence(self) -> DoublyRobustScores:
         """With the outcome turned over where lower is better, so that a gain is positive."""
         evidence = self.nuisance.evidence(self.log.unit)
         return evidence.negated() if self.log.roles.lower_is_better else evidence

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from idum.arrays import Flags, Floats
 from idum.errors import IdumError, quoted
 from idum_training.audit.rules import marks_exactly, records_the_offer, rule_error
-from idum_training.log import Log
+from idum_training.data.log import Log
 
 SAMPLE_ROWS = 200_000
 EXPECTED_EXCEPTIONS = 15

@@ -8,10 +8,10 @@ import numpy as np
 
 from idum.arrays import Flags, Integers
 from idum.errors import IdumError, listed, quoted
-from idum_training.columns import Column
-from idum_training.log import Log
-from idum_training.propensity import Propensity, estimate_propensity
-from idum_training.rows import Widened
+from idum_training.data.columns import Column
+from idum_training.data.log import Log
+from idum_training.data.rows import Widened
+from idum_training.nuisance.propensity import Propensity, estimate_propensity
 
 FEWEST_ROWS = 10
 LEAST_OVERLAP = 0.03

@@ -8,7 +8,7 @@ from idum.errors import listed, quoted
 from idum.metrics.results import DesignFigures
 from idum.metrics.wording import PER, per_thousand
 from idum_training.audit.design import Design
-from idum_training.audit.finding import Finding
+from idum_training.data.finding import Finding
 
 SMALL_ARM = 1_000
 FEW_OUTCOMES = 50

@@ -1,0 +1,58 @@
+"""idum models."""
+
+from typing import Any
+
+from typer import Typer
+
+from idum.errors import IdumError
+from idum_cli import options as o
+from idum_cli.output import print_json, print_table, say
+
+models = Typer(
+    help="The stored models, and which is current.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@models.command("list")
+def list_models(store: o.StoreFolder = None, json: o.Json = False) -> None:
+    """List the versions, oldest first."""
+    from idum.bundle.files import read_manifest
+
+    opened = o.open_store(store)
+    rows: list[dict[str, Any]] = []
+    for version in opened.versions():
+        rows.append({"version": version, "current": version == opened.current()})
+        try:
+            manifest = read_manifest(opened.root / version)
+        except IdumError as error:
+            rows[-1]["error"] = str(error)
+        else:
+            rows[-1] |= manifest.model_dump(
+                mode="json", include={"created", "model", "outcome", "arms", "rows"}
+            )
+            rows[-1]["verdict"] = manifest.validation["verdict"]
+    if json:
+        return print_json(rows)
+    if not rows:
+        return say(f"There is no model in {opened.root}. Make one with `idum train`.")
+    return print_table(["Version", "Model", "Outcome", "Arms", "Verdict"], map(_cells, rows))
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    version = row["version"] + " (current)" * row["current"]
+    if "error" in row:
+        return [version, "", "", "", row["error"]]
+    return [version, row["model"], row["outcome"], ", ".join(row["arms"]), row["verdict"]]
+
+
+@models.command()
+def promote(version: str, force: o.Force = False, store: o.StoreFolder = None) -> None:
+    """Make a version current. A running service changes to it within a few seconds."""
+    o.open_store(store).promote(version, force)
+    say(f"{version} is current.")
+
+
+@models.command()
+def rollback(store: o.StoreFolder = None) -> None:
+    """Undo the last promotion."""
+    say(f"{o.open_store(store).rollback()} is current.")

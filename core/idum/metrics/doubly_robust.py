@@ -1,0 +1,75 @@
+"""What a log says of each arm's effect on each of its rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from idum.arrays import Flags, Floats, Integers
+from idum.metrics.intervals import Mean
+
+
+@dataclass(frozen=True)
+class DoublyRobustScores:
+    arm: Integers
+    """[rows]: the arm received. Control is 0."""
+    y: Floats
+    chance: Floats
+    """[rows]: the probability of the arm received."""
+    expected: Floats
+    """[rows, 1 + arms]: the outcome expected under each arm, by a model that never saw the row."""
+    randomised: bool
+    unit: Integers | None = None
+    """[rows]: a code for each cluster, or for each user where some have several rows."""
+    comparable: Flags | None = None
+    """`possible`, unless every row is evidence of every arm."""
+
+    @cached_property
+    def possible(self) -> Flags:
+        """[rows, arms]: the row had a chance of the arm and of control, so it is evidence of it."""
+        if self.comparable is None:
+            return np.ones((len(self.y), self.expected.shape[1] - 1), bool)
+        return self.comparable
+
+    def negated(self) -> Self:
+        """For an outcome that should fall. A yes/no outcome stays one, with yes and no swapped."""
+        top = float(np.isin(self.y, (0, 1)).all())
+        return replace(self, y=top - self.y, expected=top - self.expected)
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """[rows, 1 + arms]: doubly robust scores, unbiased if `chance` or `expected` is right."""
+        rows, scores = np.arange(len(self.y)), self.expected.copy()
+        scores[rows, self.arm] += (self.y - scores[rows, self.arm]) / self.chance
+        return scores
+
+    @cached_property
+    def effects(self) -> Floats:
+        """[rows, arms]. 0 where the row is no evidence."""
+        return (self.outcomes[:, 1:] - self.outcomes[:, :1]) * self.possible
+
+    def mean(self, values: Floats, among: Flags | slice = slice(None)) -> Mean:
+        """`values` has one for every row of the log."""
+        return self.mean_of(values[among], among)
+
+    def mean_of(self, values: Floats, rows: Flags | slice) -> Mean:
+        """`values` has one for each of those rows."""
+        return Mean(values, None if self.unit is None else self.unit[rows])
+
+    def average_effect(self, arm: int, among: Flags | slice = slice(None)) -> Mean:
+        """For one arm (0 is the first).
+
+        A small group that missed the rare big spenders has both a low mean and a low spread, and
+        would look sure of a false gain. So the spread of both groups together sets a floor.
+        """
+        counted = np.zeros(len(self.y), bool)
+        counted[among] = True
+        among = counted & self.possible[:, arm]
+        mean, received = self.mean(self.effects[:, arm], among), self.arm[among]
+        pair = np.isin(received, (0, arm + 1))
+        if not pair.any():
+            return mean
+        missed = (self.y - self.expected[np.arange(len(self.y)), self.arm])[among][pair]
+        error = np.sqrt(np.mean(missed**2) * np.sum(self.chance[among][pair] ** -2.0)) / len(pair)
+        return replace(mean, least_error=float(error))

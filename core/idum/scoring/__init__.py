@@ -1,0 +1,1 @@
+"""Run a bundle's ONNX graph on encoded users."""

@@ -1,0 +1,94 @@
+"""Score encoded users with a bundle."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from idum.arrays import Flags, Floats, Matrix
+from idum.bundle.drift_reference import MOVES
+from idum.bundle.files import INPUT, OUTPUTS, Bundle
+from idum.bundle.manifest import Manifest
+from idum.features.encoder import Encoder
+from idum.scoring.runtime import cpu_session, gpu_session
+from idum.settings import Device
+
+CHUNK_ROWS = 256
+"""So few that a chunk's intermediate results stay in the processor's cache."""
+LANES = 16
+"""Rows past the last whole vector take other instructions, which round differently. So a chunk is
+padded, and equal users get equal scores wherever they stand. A lone user has no equal."""
+THREADED_CHUNKS = 8
+GPU_FROM_ROWS, GPU_CHUNK_ROWS = 4_096, 65_536
+DECIMALS = 9
+
+
+@dataclass(frozen=True)
+class Scores:
+    baseline: Floats
+    """[users]: the outcome expected under control."""
+    uplift: Floats
+    """[users, arms]"""
+    ood: Flags
+    """[users]: unlike the users that the model was trained on."""
+    supported: Flags
+    """[users, arms]: users like this one got the arm in the log, so it may be offered."""
+    representation: Matrix | None = None
+    """[users, axes]: IDUM's masked code, for drift."""
+
+    def __getitem__(self, users: slice) -> Self:
+        return replace(self, **{k: v[users] for k, v in vars(self).items() if v is not None})
+
+    def table(self, arms: Sequence[str]) -> pl.DataFrame:
+        uplifts = {f"uplift_{arm}": self.uplift[:, i] for i, arm in enumerate(arms)}
+        columns = {"baseline": self.baseline, **uplifts, "ood": self.ood}
+        return pl.DataFrame([pl.Series(name, column) for name, column in columns.items()])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def encoder_for(manifest: Manifest) -> Encoder:
+    relied_on = [channel.name for channel in manifest.drift if channel.dependence >= MOVES]
+    return Encoder(manifest.features, relied_on)
+
+
+class Scorer:
+    def __init__(self, bundle: Bundle, device: Device = "cpu", threads: int = 0) -> None:
+        """`threads` of 0 is one for each core. They share out a large batch's chunks."""
+        self.bundle, self.manifest = bundle, bundle.manifest
+        self.encoder = encoder_for(bundle.manifest)
+        self._cpu, self._gpu = cpu_session(bundle.graph), gpu_session(bundle.graph, device)
+        self._threads = threads or pl.thread_pool_size()
+
+    def __call__(self, matrix: Matrix) -> Scores:
+        on_gpu = self._gpu is not None and len(matrix) >= GPU_FROM_ROWS
+        session: Any = self._gpu if on_gpu else self._cpu
+        step = GPU_CHUNK_ROWS if on_gpu else CHUNK_ROWS
+
+        def run(start: int) -> list[Matrix]:
+            chunk = matrix[start : start + step]
+            if len(matrix) == 1 or (len(chunk) and len(chunk) % LANES == 0):
+                return session.run(OUTPUTS, {INPUT: chunk})
+            padded = np.zeros((len(chunk) // LANES * LANES + LANES, chunk.shape[1]), np.float32)
+            padded[: len(chunk)] = chunk
+            return [output[: len(chunk)] for output in session.run(OUTPUTS, {INPUT: padded})]
+
+        starts = range(0, len(matrix), step)
+        if len(starts) < 2:
+            outputs = run(0)
+        elif self._threads == 1 or on_gpu or len(starts) < THREADED_CHUNKS:
+            outputs = list(map(np.concatenate, zip(*map(run, starts), strict=True)))
+        else:
+            with ThreadPoolExecutor(self._threads) as pool:
+                outputs = list(map(np.concatenate, zip(*pool.map(run, starts), strict=True)))
+        baseline, uplift, novelty, support, code = outputs
+        return Scores(_rounded(baseline), _rounded(uplift), novelty > 1, support >= 1, code)
+
+
+def _rounded(output: Matrix) -> Floats:
+    return output.astype(np.float64).round(DECIMALS)

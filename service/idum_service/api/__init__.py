@@ -1,0 +1,1 @@
+"""The HTTP service: the app, its middleware, its schemas and its routes."""

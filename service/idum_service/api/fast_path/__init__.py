@@ -1,0 +1,1 @@
+"""POST /uplift and POST /assign, which skip FastAPI."""

@@ -1,0 +1,1 @@
+"""The database, which holds the truth: its tables, migrations and connections."""

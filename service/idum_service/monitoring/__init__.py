@@ -1,0 +1,1 @@
+"""Drift windows and Prometheus metrics."""

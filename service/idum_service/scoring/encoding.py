@@ -1,0 +1,96 @@
+"""Find each user's features, in the request or in the store, and encode them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from idum.arrays import Matrix
+from idum.errors import IdumError
+from idum.features.encoder import Encoder, Json, read_record
+from idum.tables import as_json
+from idum_service.database.connection import DatabaseUnavailable
+from idum_service.features.store import FeatureStore, Stored
+from idum_service.monitoring import metrics
+from idum_service.scoring.users import Users
+
+Refusals = dict[int, dict[str, str]]
+"""By place in the request: the `error`, and perhaps a `detail`."""
+
+
+@dataclass(slots=True)
+class Encoded:
+    """A request's users. Those who can be scored have a place in it, and a row."""
+
+    users: Users
+    places: Sequence[int]
+    matrix: Matrix
+    objects: Sequence[Json]
+    refusals: Refusals
+
+    def records(self, encoder: Encoder) -> list[str]:
+        """The features behind each row, as JSON under the model's names."""
+        if self.users.table is not None:
+            return as_json(encoder.columns(self.users.table)[list(self.places)]).to_list()
+        named = map(encoder.named, map(read_record, self.objects), self.matrix)
+        return [msgspec.json.encode(record).decode() for record in named]
+
+
+def encode_each(
+    requests: Sequence[Users],
+    encoder: Encoder,
+    store: FeatureStore,
+    skips: Sequence[Collection[int]] | None = None,
+) -> list[Encoded | IdumError]:
+    """`skips` are for campaigns: the places that need no score. They also bypass the cache."""
+    outage = None
+    try:
+        stored = store.get([id for users in requests for id in users.to_look_up], skips is None)
+    except DatabaseUnavailable as error:  # Those who sent their features can still be scored.
+        stored, outage = {}, error
+    encoded: list[Encoded | IdumError] = []
+    for users, skip in zip(requests, skips or [()] * len(requests), strict=True):
+        try:
+            done = _encode(users, encoder, stored, store, skip)
+        except IdumError as error:
+            encoded.append(error)
+            continue
+        if done.refusals and not outage:
+            metrics.count_unscored([refusal["error"] for refusal in done.refusals.values()])
+        encoded.append(outage if outage and done.refusals else done)
+    return encoded
+
+
+def _encode(
+    users: Users,
+    encoder: Encoder,
+    stored: Mapping[str, Stored],
+    store: FeatureStore,
+    skip: Collection[int],
+) -> Encoded:
+    """Bad features in the request fail the request. Bad features in the store fail one user."""
+    wanted: Sequence[int] = range(len(users.ids))
+    if skip:
+        wanted = [i for i in wanted if i not in skip]
+    if users.table is not None:
+        matrix = encoder.frame(users.table)
+        return Encoded(users, wanted, matrix[wanted] if skip else matrix, (), {})
+    places, objects, rows, refusals = [], [], [], Refusals()
+    for i in wanted:
+        features = sent = users.objects[i]
+        if features is None:
+            user = stored.get(users.ids[i] or "")
+            if user is None or store.is_stale(user):
+                refusals[i] = {"error": "unknown_user" if user is None else "stale_features"}
+                continue
+            features = user.features
+        try:
+            rows.append(encoder.packed(features))
+        except IdumError as error:
+            if sent is not None:
+                raise IdumError(f"users[{i}]: {error}") from None
+            refusals[i] = {"error": "invalid_features", "detail": str(error)}
+        else:
+            places.append(i)
+            objects.append(features)
+    return Encoded(users, places, encoder.matrix(rows), objects, refusals)

@@ -1,0 +1,1 @@
+"""Read a campaign log into arrays: features, arms, outcomes, environments and folds."""

@@ -1,0 +1,172 @@
+"""A campaign log as arrays: who got which arm, what came of it, and what was known beforehand."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from idum.arrays import Floats, Indices, Integers, Matrix
+from idum.errors import IdumError, quoted
+from idum.features.encoder import Encoder
+from idum.features.schema import Feature
+from idum.metrics.assessment import Assessment
+from idum.metrics.results import Stability
+from idum.tables import Table, values
+from idum.tables.ids import canonical_ids, user_ids
+from idum_training.data.arms import Arms, read_arms
+from idum_training.data.columns import Column, choose_features, side_columns
+from idum_training.data.environments import Environments, read_environments
+from idum_training.data.finding import Finding
+from idum_training.data.fingerprints import Fingerprints, hash_rows
+from idum_training.data.logged_chances import LoggedChances, filled, read_chances
+from idum_training.data.roles import Roles
+from idum_training.data.rows import Rows, Widened
+
+
+@dataclass(frozen=True)
+class Log:
+    roles: Roles
+    features: tuple[Feature, ...]
+    x: Matrix
+    arms: Arms
+    y: Floats
+    source_row: Indices
+    """[rows]: where each row stands in the table."""
+    unit: Integers | None = None
+    """[rows]: a code for each cluster, or for each user where some have several rows."""
+    environments: Environments | None = None
+    logged: LoggedChances | None = None
+    side_columns: tuple[Column, ...] = ()
+    """Columns that no model reads in full. They may still show how the offers were given out."""
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def arm(self) -> Integers:
+        return self.arms.received
+
+    @property
+    def categorical(self) -> list[bool]:
+        return [feature.kind == "category" for feature in self.features]
+
+    @property
+    def columns(self) -> list[Column]:
+        """The features, one by one."""
+        return [
+            Column(feature.name, cells, feature.kind == "category")
+            for feature, cells in zip(self.features, self.x.T, strict=True)
+        ]
+
+    @property
+    def reads_environment(self) -> bool:
+        """The environment is one that later users also have, such as a region, and so a feature."""
+        return any(feature.name == self.roles.environment for feature in self.features)
+
+    @property
+    def confounders(self) -> tuple[Rows, list[bool]]:
+        """The features, then the environment; and which of these columns are categories."""
+        if self.environments is None or self.reads_environment:
+            return self.x, self.categorical
+        exact = self.environments.exact
+        return Widened(self.x, exact[:, None]), [*self.categorical, not self.environments.ordered]
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = [j for j, feature in enumerate(self.features) if feature.name not in names]
+        if len(kept) == len(self.features):
+            return self
+        return replace(self, features=tuple(self.features[j] for j in kept), x=self.x[:, kept])
+
+    def shuffled(self) -> Self:
+        """In the order of a hash of each row, so that nothing after depends on the file's order."""
+        known: list[Any] = [
+            self.arm,
+            self.y,
+            self.unit,
+            self.environments and self.environments.exact,
+            self.logged and self.logged.received,
+        ]
+        rest = np.column_stack([each for each in known if each is not None]).astype(np.float32)
+        rows = np.argsort(hash_rows(self.x) * np.uint64(3) + hash_rows(rest), kind="stable")
+        return replace(
+            self,
+            x=self.x[rows],
+            arms=replace(self.arms, received=self.arm[rows]),
+            y=self.y[rows],
+            source_row=self.source_row[rows],
+            unit=None if self.unit is None else self.unit[rows],
+            environments=self.environments and self.environments.take(rows),
+            logged=self.logged and self.logged.take(rows),
+            side_columns=tuple(column.take(rows) for column in self.side_columns),
+        )
+
+    def by_environment(self, assessment: Assessment) -> dict[str, Stability] | None:
+        if self.environments is None:
+            return None
+        return assessment.by_environment(self.environments.group, self.environments.names)
+
+    def fingerprints(self) -> Fingerprints:
+        # An age changes with the moment that it is taken at, so a copied row may have another.
+        lasting = self.without([feature.name for feature in self.features if feature.ageing])
+        return Fingerprints.of(lasting.x, self.arms.labels, self.arm, self.y)
+
+    def checksum(self) -> str:
+        """Of the values that a model learns from, so the file's format does not matter."""
+        digest = hashlib.sha256()
+        in_order = np.argsort(self.source_row)
+        for array in (self.x, self.arm, self.y):
+            for rows in np.array_split(in_order, 1 + len(in_order) // 50_000):
+                digest.update(np.ascontiguousarray(array[rows]).data)
+        return digest.hexdigest()
+
+
+def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = None) -> Log:
+    """`features` are those of a trained model; without them, every free column becomes one."""
+    roles = roles.spelled_as_in(table)
+    frame = table.read()
+    findings = []
+    if table.blank_rows:
+        findings.append(Finding("blank_rows", f"{table.blank_rows:,} blank rows were passed over."))
+
+    arms = read_arms(frame[roles.treatment], values.label(roles.control))
+    y = filled(frame[roles.outcome], "Write 0 where nothing happened, or remove the row")
+    if y.min() == y.max():
+        raise IdumError(
+            f"Column {quoted(roles.outcome)} is {y[0]:g} in every row: nothing to learn."
+        )
+    logged = read_chances(frame, arms, roles.propensity)
+    roles = replace(roles, control=arms.control, propensity=logged.column if logged else None)
+    unit = _units(frame, roles)
+    environments = read_environments(frame[roles.environment]) if roles.environment else None
+    if features is None:
+        features, left_out = choose_features(frame, roles)
+        findings += left_out
+    readable = [name for name in frame.columns if name not in {*roles.named} - {roles.environment}]
+    return Log(
+        roles=roles,
+        features=tuple(features),
+        x=Encoder(features).frame(frame[readable]),
+        arms=arms,
+        y=y,
+        source_row=np.arange(len(y)),
+        unit=unit,
+        environments=environments,
+        logged=logged,
+        side_columns=side_columns(frame, roles, features),
+        findings=findings,
+    )
+
+
+def _units(frame: pl.DataFrame, roles: Roles) -> Integers | None:
+    """What is independent of the rest of the log: a cluster, else a user. None if it is a row."""
+    names = None if roles.id is None else canonical_ids(user_ids(frame[roles.id]))
+    if roles.cluster is not None:
+        names = values.labels(frame[roles.cluster])
+        if names.has_nulls():
+            row = names.is_null().arg_true()[0] + 1
+            raise values.at_row(roles.cluster, row, "the cluster is missing. Fill it in")
+    if names is None:
+        return None
+    codes = names.rank("dense").to_numpy().astype(np.int64) - 1
+    return codes if codes.max() + 1 < len(codes) else None

@@ -1,0 +1,63 @@
+"""Work on a large matrix a part at a time, so that it is never copied whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from idum.arrays import Floats, Indices, Integers, Matrix
+
+CHUNK_ROWS = 50_000
+MOST_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Widened:
+    """A matrix with more columns beside it. They are joined only for the rows that are taken."""
+
+    left: "Rows"
+    right: NDArray[Any]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.right), self.left.shape[1] + self.right.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.right)
+
+    def __getitem__(self, rows: Indices) -> Matrix:
+        return np.hstack([self.left[rows], self.right[rows]], dtype=np.float32)
+
+
+Rows: TypeAlias = Matrix | Widened
+
+
+def each_fold(predict: Callable[[int, Matrix], Floats], x: Rows, fold: Integers) -> Floats:
+    """Each row's prediction from its own fold's model, in the rows' order."""
+    parts = [
+        predict(k, x[rows])
+        for k in range(fold.max() + 1)
+        for rows in np.array_split(np.flatnonzero(fold == k), 1 + len(fold) // CHUNK_ROWS // 4)
+    ]
+    joined = np.concatenate(parts)
+    result = np.empty_like(joined)
+    result[np.argsort(fold, kind="stable")] = joined
+    return result
+
+
+def importance_sample(sizes: Floats, seed: int) -> tuple[Indices, Floats]:
+    """About `MOST_ROWS` rows, and the chance that each had: a large error is always kept.
+
+    This is minimal variance sampling (Ibragimov and Gusev, 2019). Under weights of one over the
+    chance, a fifth of a log with a 3% outcome is seven eighths as precise as all of it.
+    """
+    if len(sizes) <= MOST_ROWS:
+        return np.arange(len(sizes)), np.ones(len(sizes))
+    # The floor keeps rows whose error is small now, and may not be for a better model.
+    chances = np.abs(sizes) + 0.25 * np.abs(sizes).mean() + 1e-30
+    for _ in range(20):
+        chances = (chances * MOST_ROWS / chances.sum()).clip(max=1)
+    rows = np.flatnonzero(np.random.default_rng(seed).random(len(sizes)) < chances)
+    return rows, chances[rows]

@@ -1,0 +1,1 @@
+"""Judge models on a log: evaluate, compare, tune, and the training report."""

@@ -1,0 +1,1 @@
+"""The served graph: scores, out-of-distribution and support checks, and the drift reference."""

@@ -1,0 +1,89 @@
+"""The whole served model as one module: raw features in, the bundle's outputs out."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from idum.arrays import Floats, Matrix
+from idum.bundle.files import REPRESENTATION_AXES
+from idum_training.export.novelty import Novelty
+from idum_training.export.support import Support
+from idum_training.models.idum.network import Idum
+from idum_training.models.link import Link
+
+SAMPLE_ROWS = 1_000
+
+
+class Served(nn.Module):
+    """On the CPU.
+
+    The representation is the main axes of IDUM's masked codes; 0 for other models.
+    """
+
+    axes: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        link: Link,
+        novelty: Novelty,
+        support: Support | None,
+        x: Matrix,
+        sign: int = 1,
+    ) -> None:
+        """`sign` is -1 where uplift is the fall in the outcome."""
+        super().__init__()
+        self.sign = sign
+        self.network, self.link, self.novelty, self.support = network, link, novelty, support
+        self.cpu().eval().requires_grad_(False)
+        self._sample = torch.tensor(x[np.random.default_rng(0).permutation(len(x))[:SAMPLE_ROWS]])
+        codes = self._codes(novelty.inputs(self._sample))
+        spreads, axes = torch.linalg.svd(codes - codes.mean(0), full_matrices=False)[1:]
+        axes = (axes * (spreads > 0.05 * spreads[0])[:, None])[:REPRESENTATION_AXES]
+        self.register_buffer(
+            "axes", nn.functional.pad(axes.T, (0, REPRESENTATION_AXES - len(axes)))
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        columns = self.novelty.inputs(x)
+        outcomes = self._outcomes(columns)
+        uplift = self.sign * (outcomes[:, 1:] - outcomes[:, :1])
+        support = torch.ones_like(uplift) if self.support is None else self.support(columns).mean(0)
+        return (
+            outcomes[:, 0],
+            uplift,
+            self.novelty(x, columns),
+            support,
+            self._codes(columns) @ self.axes,
+        )
+
+    def _outcomes(self, columns: Tensor) -> Tensor:
+        return self.link.bounded(self.network(columns).mean(0))
+
+    def _codes(self, columns: Tensor) -> Tensor:
+        """The exporter merges this with the same steps in `_outcomes`."""
+        parts = [part for part in self.network.modules() if isinstance(part, Idum)]
+        codes = [part.masked_code(columns).mT.flatten(0, 1) for part in parts]
+        return torch.cat(codes).T if codes else 0 * columns[:, :1]
+
+    def importance(self) -> tuple[Floats, Floats]:
+        """For each feature, how far uplift moves (root mean square) when its values are shuffled;
+        and the largest such move in any prediction, over that prediction's own spread.
+        """
+
+        def predictions(columns: Tensor) -> Tensor:
+            outcomes = self._outcomes(columns)
+            return torch.cat([outcomes[:, :1], outcomes[:, 1:] - outcomes[:, :1]], 1)
+
+        inputs = self.novelty.inputs
+        columns = inputs(self._sample)
+        usual = predictions(columns)
+        shuffled = (
+            torch.where(inputs.owner == j, columns.roll(1, 0), columns)
+            for j in range(self._sample.shape[1])
+        )
+        squares = torch.stack(
+            [(predictions(changed) - usual).square().mean(0) for changed in shuffled]
+        ).double()
+        relative = squares.sqrt() / (usual.std(0) + 1e-3 * self.link.spread)
+        return squares[:, 1:].mean(1).sqrt().numpy(), relative.amax(1).numpy()

@@ -1,0 +1,1 @@
+"""The uplift models, and the one loop that fits them."""

@@ -1,0 +1,1 @@
+"""The default model: two IDUM networks, one fitted to the outcomes and one to teachers."""

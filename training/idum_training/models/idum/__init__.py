@@ -1,0 +1,1 @@
+"""The network of IDUM (Sun et al., ICML 2025)."""

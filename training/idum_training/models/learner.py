@@ -1,0 +1,83 @@
+"""What the fit loop asks of a model: one member for each fold, a loss, and a held-out loss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from idum_training.models.inputs import Inputs
+from idum_training.models.link import Link
+from idum_training.models.settings import Hyper
+
+Batch = dict[str, Tensor]
+"""`x` [rows, columns]; `arm`, `y`, `weight` and `fold` [rows]; and whatever a model adds."""
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    inputs: Inputs
+    link: Link
+    arms: int
+    """Control included."""
+    rows: int
+    members: int
+    noise: float = 1.0
+    """The outcome's unexplained spread, as a share of its whole spread."""
+    prices: Tensor | None = None
+    """[members, features]: what each feature's sparsity penalty is multiplied by."""
+    leading: Sequence[int] = ()
+    """The columns that matter most, whose curves and products IDUM may read too."""
+    steps: Sequence[tuple[int, float]] = ()
+    """Columns, and places on them, where the effect may jump."""
+
+    @property
+    def columns(self) -> int:
+        return len(self.inputs.owner)
+
+
+class Learner(nn.Module):
+    """Member k never learns from fold k, so every row has a prediction that did not see it."""
+
+    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
+        super().__init__()
+        self.link, self.hyper = task.link, hyper
+        self.arms, self.members, self.rows = task.arms, task.members, task.rows
+
+    def raw(self, x: Tensor) -> Tensor:
+        """[rows, columns] to [members, rows, arms], before the link."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The expected outcome under each arm, control first: [members, rows, arms]."""
+        return self.link.expected(self.raw(x))
+
+    def errors(self, raw: Tensor, batch: Batch) -> Tensor:
+        """The loss of each member on each row. Early stopping watches it on the held-out rows."""
+        return self.link.loss(received(raw, batch), batch["y"])
+
+    def loss(self, batch: Batch, step: int) -> Tensor:
+        return self.mean(self.errors(self.raw(batch["x"]), batch), batch)
+
+    def adversary(self) -> list[nn.Parameter]:
+        """Parameters that move at a tenth of the learning rate."""
+        return []
+
+    def shares(self, batch: Batch) -> Tensor:
+        """[members, rows]: each row's weight, and 0 where it is held out from the member."""
+        members = torch.arange(self.members, device=batch["fold"].device)
+        return batch["weight"] * (batch["fold"] != members[:, None])
+
+    def mean(self, errors: Tensor, batch: Batch) -> Tensor:
+        """The weighted mean over the rows that each member learns from."""
+        return (errors * self.shares(batch)).mean() * self.members / (self.members - 1)
+
+
+def received(by_arm: Tensor, batch: Batch) -> Tensor:
+    """[members, rows, arms] to [members, rows]: the arm that each row got."""
+    return by_arm.gather(2, batch["arm"].expand(len(by_arm), -1)[..., None])[..., 0]
+
+
+def first_rows(batch: Batch, rows: int) -> Batch:
+    """Batches are shuffled, so this is a random sample."""
+    return {name: column[:rows] for name, column in batch.items()}

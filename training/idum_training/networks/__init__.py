@@ -1,1 +1,0 @@
-"""The networks and their losses. This package needs only torch and numpy."""
