@@ -7,16 +7,16 @@ import numpy as np
 
 from idum.allocation import solve
 from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
-from idum_service.campaigns import pacing
+from idum_service.campaigns import demand
 from idum_service.campaigns.campaign import PRIOR_USERS, Campaign, State
-from idum_service.campaigns.choosing import choose
+from idum_service.campaigns.policy.pipeline import choose
 from idum_service.campaigns.terms import Terms
 
 OFFERS = {"small": {"cost": 2}, "medium": {"cost": 5}, "large": {"cost": 10}}
 BUDGET_PER_USER = 1.5
 
 
-def uplifts(users: int, rng: np.random.Generator) -> pacing.Floats:
+def uplifts(users: int, rng: np.random.Generator) -> demand.Floats:
     """Larger offers do more, at a falling rate, and some users are put off."""
     response = rng.normal(0.03, 0.025, (users, 1))
     return response * [0.6, 1.0, 1.3] + rng.normal(0, 0.006, (users, 3))
@@ -41,7 +41,7 @@ def share_of_hindsight(
         face_costs(terms.offers),
         uplifts(5_000, rng),
     )
-    campaign.state.top = pacing.top_rate(earlier, costs)
+    campaign.state.top = demand.top_rate(earlier, costs)
     campaign.forecast = campaign.crowd(earlier).resized(PRIOR_USERS)
     worth = OfferValues(
         gains, gains, np.broadcast_to(costs, gains.shape), np.full(users, len(RULED_OUT), np.int8)

@@ -1,10 +1,10 @@
 """What the campaign commands share."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,8 +14,20 @@ from idum_cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
     from idum_service.campaigns.campaign import Campaign
-    from idum_service.campaigns.ledger import Ledger
+    from idum_service.campaigns.ledger.storage import Ledger
+    from idum_service.campaigns.reporting.status import CampaignStatus
 
+COLUMNS = (
+    "Campaign",
+    "Status",
+    "Spent",
+    "Paid",
+    "Reserved",
+    "Overspent",
+    "Decided",
+    "Issued",
+    "Model",
+)
 Name = Annotated[str, Argument(help="The campaign.")]
 AllowUnmatched = Annotated[
     bool, Option("--allow-unmatched", help="Go on, though ids miss as if by mistake.")
@@ -38,7 +50,7 @@ def check_database_exists() -> None:
 @contextmanager
 def open_ledger(store: Path | None = None, may_create: bool = False) -> Iterator["Ledger"]:
     from idum.settings import settings
-    from idum_service.campaigns.ledger import Ledger
+    from idum_service.campaigns.ledger.storage import Ledger
     from idum_service.database.connection import Database
 
     if not may_create:
@@ -53,31 +65,37 @@ def warn(text: str) -> None:
         say(text)
 
 
-def show(ledger: "Ledger", campaign: "Campaign", json: bool, **more: object) -> None:
-    status = campaign.status(ledger.clock())
+def status_of(ledger: "Ledger", campaign: "Campaign") -> "CampaignStatus":
+    from idum_service.campaigns.reporting.status import CampaignStatus
+
+    return CampaignStatus.of(campaign, ledger.clock())
+
+
+def show(ledger: "Ledger", campaign: "Campaign", json: bool = False, **more: object) -> None:
+    """Print the campaign's status. The JSON has the `more` fields too."""
+    status = status_of(ledger, campaign)
     if json:
-        return print_json(status | more)
+        return print_json(status.model_dump() | more)
     print_statuses([status])
-    for note in status["notes"]:
+    for note in status.notes:
         say(note)
     return None
 
 
-def print_statuses(statuses: Sequence[Mapping[str, Any]]) -> None:
-    money = ("paid", "reserved", "overspent")
-    rows = [
-        [
-            s["name"],
-            s["status"]
-            + (f" ({s['paused']})" if s["paused"] else "")
-            + ", explores only" * s["explores_only"],
-            f"{s['spent']:,f} of {s['budget']:,f}",
-            *(f"{s[figure]:,f}" for figure in money),
-            f"{s['decided']:,}",
-            ", ".join(f"{arm} {n:,}" for arm, n in s["issued"].items()),
-            s["model"],
-        ]
-        for s in statuses
+def print_statuses(statuses: Sequence["CampaignStatus"]) -> None:
+    print_table(COLUMNS, map(_row, statuses))
+
+
+def _row(status: "CampaignStatus") -> list[str]:
+    paused = f" ({status.paused})" if status.paused else ""
+    return [
+        status.name,
+        f"{status.status}{paused}{', explores only' * status.explores_only}",
+        f"{status.spent:,f} of {status.budget:,f}",
+        f"{status.paid:,f}",
+        f"{status.reserved:,f}",
+        f"{status.overspent:,f}",
+        f"{status.decided:,}",
+        ", ".join(f"{offer} {count:,}" for offer, count in status.issued.items()),
+        status.model,
     ]
-    header = ["Campaign", "Status", "Spent", *map(str.title, money), "Decided", "Issued", "Model"]
-    print_table(header, rows)

@@ -6,7 +6,7 @@ from typer import Option
 
 from idum.errors import quoted
 from idum_cli import options as o
-from idum_cli.campaign.common import AllowUnmatched, Name, open_ledger, show
+from idum_cli.campaign.common import AllowUnmatched, Name, open_ledger, show, status_of
 from idum_cli.output import blank_rows, print_json, progress, say
 
 NOT_STORED = ("excluded", "not_started", "ended", "paused")
@@ -32,7 +32,7 @@ def assign(
     import polars as pl
 
     from idum.tables import check_destination, write_table
-    from idum_service.campaigns.mailing import FileRun
+    from idum_service.campaigns.assignment.files import FileRun
 
     check_destination(out, data)
     table = o.open_table(data, encoding, id)
@@ -64,7 +64,7 @@ def assign(
                     "dry_run": dry_run,
                     "reasons": reasons,
                     "blank_rows": table.blank_rows,
-                    "campaign": after.status(ledger.clock()),
+                    "campaign": status_of(ledger, after).model_dump(),
                 }
             )
         counts = ", ".join(f"{reason} {users:,}" for reason, users in reasons.most_common())
@@ -79,7 +79,7 @@ def assign(
             )
         if after.state.excluded:
             say(f"{reasons['excluded']:,} of the {after.state.excluded:,} excluded ids are here.")
-        return show(ledger, after, False)
+        return show(ledger, after)
 
 
 def exclude(
@@ -93,7 +93,7 @@ def exclude(
 ) -> None:
     """Add a file's users to those who must get nothing from the campaign."""
     from idum.tables.ids import user_ids
-    from idum_service.campaigns import exclusions
+    from idum_service.campaigns.ledger import exclusions
 
     table = o.open_table(data, encoding, id)
     ids = user_ids(table.read()[table.column(id)]).to_list()
@@ -129,14 +129,14 @@ def outcomes(
     json: o.Json = False,
 ) -> None:
     """Record each user's total outcome, whether or not they got an offer."""
-    from idum_service.campaigns.outcomes import record_table
+    from idum_service.campaigns.ledger.outcomes import record_table
 
     table = o.open_table(data, encoding, id)
     with open_ledger(store) as ledger:
         counts = record_table(ledger, name, table, id, outcome, complete, allow_unmatched)
         after = ledger.settled(name)
         if json:
-            money = after.spend(ledger.clock())
+            money = after.spend(ledger.clock()).model_dump()
             return print_json({**counts, **money, "blank_rows": table.blank_rows})
         late = f" {counts['unfunded']:,} converted too late for the budget to cover."
         say(
@@ -148,4 +148,4 @@ def outcomes(
                 f"{counts['withdrawn']:,} earlier outcomes were replaced by 0. If this file covers "
                 "only part of the window, send each user's total instead."
             )
-        return show(ledger, after, False)
+        return show(ledger, after)

@@ -7,7 +7,7 @@ from typer import Context, Option
 
 from idum.errors import NotFound
 from idum_cli import options as o
-from idum_cli.campaign.common import Name, open_ledger, print_statuses, show, warn
+from idum_cli.campaign.common import Name, open_ledger, print_statuses, show, status_of, warn
 from idum_cli.output import print_json, say
 
 Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-03-01T09:00+01:00.")]
@@ -74,22 +74,22 @@ def set_terms(
 
 def _create(name: str, given: dict[str, Any], store: Path | None, json: bool) -> None:
     from idum.settings import settings
-    from idum_service.campaigns import managing, whereabouts
+    from idum_service.campaigns import lifecycle, locations
 
     chosen = settings(store=store)
-    whereabouts.check_folder(chosen, name)
-    whereabouts.check_not_started(chosen, name, str(given.get("budget")))
+    locations.check_folder(chosen, name)
+    locations.check_not_started(chosen, name, str(given.get("budget")))
     with open_ledger(store, may_create=True) as ledger:
-        warning = whereabouts.no_campaigns_yet(chosen, ledger.database)
-        campaign = managing.create(ledger, o.open_store(store), name, given).campaign
-        whereabouts.note_started(chosen, campaign)
+        warning = locations.no_campaigns_yet(chosen, ledger.database)
+        campaign = lifecycle.create(ledger, o.open_store(store), name, given).campaign
+        locations.note_started(chosen, campaign)
         if warning:
             warn(warning)
         show(ledger, campaign, json, new_database=warning is not None)
 
 
 def _update(name: str, given: dict[str, Any], force: bool, store: Path | None, json: bool) -> None:
-    from idum_service.campaigns.managing import update
+    from idum_service.campaigns.lifecycle import update
 
     with open_ledger(store) as ledger:
         saved = update(ledger, o.open_store(store), name, given, force)
@@ -104,10 +104,12 @@ def list_campaigns(json: o.Json = False) -> None:
     statuses = []
     try:
         with open_ledger() as ledger:
-            statuses = [campaign.status(ledger.clock()) for campaign in ledger.all()]
+            statuses = [status_of(ledger, campaign) for campaign in ledger.all()]
     except NotFound as no_database:
         warn(str(no_database))
-    (print_json if json else print_statuses)(statuses)
+    if json:
+        return print_json([status.model_dump() for status in statuses])
+    return print_statuses(statuses)
 
 
 def status(name: Name, json: o.Json = False) -> None:
@@ -118,7 +120,7 @@ def status(name: Name, json: o.Json = False) -> None:
 
 def pause(name: Name, json: o.Json = False) -> None:
     """Turn new users away until it is resumed."""
-    from idum_service.campaigns.managing import set_paused
+    from idum_service.campaigns.lifecycle import set_paused
 
     with open_ledger() as ledger:
         show(ledger, set_paused(ledger, name, True), json)
@@ -126,7 +128,7 @@ def pause(name: Name, json: o.Json = False) -> None:
 
 def resume(name: Name, json: o.Json = False) -> None:
     """Decide for new users again."""
-    from idum_service.campaigns.managing import set_paused
+    from idum_service.campaigns.lifecycle import set_paused
 
     with open_ledger() as ledger:
         show(ledger, set_paused(ledger, name, False), json)
@@ -140,7 +142,7 @@ def move(
     json: o.Json = False,
 ) -> None:
     """Decide from now on with the current model, or with --version."""
-    from idum_service.campaigns.managing import move
+    from idum_service.campaigns.lifecycle import move
 
     with open_ledger(store) as ledger:
         show(ledger, move(ledger, o.open_store(store), name, version, force), json)

@@ -25,10 +25,11 @@ def plan(
     json: o.Json = False,
 ) -> None:
     """Show what a campaign would do with each budget, which is best, and what to hold out."""
-    from idum_service.campaigns import plan_views, planning
+    from idum_service.campaigns.reporting import plan_views
+    from idum_service.campaigns.reporting.plan import plan
 
     shares = {"holdout": holdout, "explore": explore, "explore_budget": explore_budget}
-    result = planning.plan(
+    result = plan(
         o.open_store(store).open(version),
         o.rule(offer, None, None, None)["offers"],
         audience,

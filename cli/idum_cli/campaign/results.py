@@ -14,20 +14,19 @@ def readout(
     name: Name, page: o.Page = None, store: o.StoreFolder = None, json: o.Json = False
 ) -> None:
     """Show what the campaign earned, against its hold-out."""
-    from idum_service.campaigns import readout
+    from idum_service.campaigns.reporting import readout, readout_views
 
     with open_ledger(store) as ledger:
         result = readout.readout(ledger, name)
     if page:
-        o.write_page(page, readout.page(result))
+        o.write_page(page, readout_views.page(result))
     if json:
-        return print_json(result)
+        return print_json(result.model_dump())
     say(
-        result["detail"]
-        + f" Provisional: {result['open_windows']:,} outcome windows are open."
-        * result["provisional"]
+        result.detail
+        + f" Provisional: {result.open_windows:,} outcome windows are open." * result.provisional
     )
-    return print_table(["", "Estimate (95% interval)"], readout.figures(result).items())
+    return print_table(["", "Estimate (95% interval)"], readout_views.figures(result).items())
 
 
 def export(
@@ -40,7 +39,7 @@ def export(
 ) -> None:
     """Write the decisions whose outcome window has closed, as a log to train on."""
     from idum.tables import write_table
-    from idum_service.campaigns.export import Export
+    from idum_service.campaigns.reporting.export import Export
 
     with open_ledger(store) as ledger:
         log = Export.of(ledger, o.open_store(store), name, everything)

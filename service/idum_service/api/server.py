@@ -13,7 +13,7 @@ from idum.bundle.store import Store
 from idum.errors import IdumError, quoted
 from idum.scoring.scorer import Scorer
 from idum.settings import Settings
-from idum_service.campaigns import whereabouts
+from idum_service.campaigns import locations
 from idum_service.features.store import FeatureStore
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers
         )
     Scorer(Store(settings.store).open(), settings.device, threads=1)
     with closing(FeatureStore(settings)) as features:
-        if warning := whereabouts.no_campaigns_yet(settings, features.database):
+        if warning := locations.no_campaigns_yet(settings, features.database):
             log.warning("%s", warning)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

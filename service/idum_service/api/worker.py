@@ -17,8 +17,8 @@ from idum.errors import IdumError
 from idum.scoring.scorer import Scorer
 from idum.settings import Settings
 from idum_service.api.batcher import Batcher
-from idum_service.campaigns import requests
-from idum_service.campaigns.ledger import Ledger
+from idum_service.campaigns.assignment import requests
+from idum_service.campaigns.ledger.storage import Ledger
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.features.store import FeatureStore
 from idum_service.monitoring import metrics
@@ -49,7 +49,7 @@ class Worker:
         self.score_sent: Batcher[Users, Uplifts] = Batcher(self._uplift, blocks=False)
         self.score_stored: Batcher[Users, Uplifts] = Batcher(self._uplift)
         """Kept apart, so that the database's delays hold up nobody who sent their features."""
-        self.decide: Batcher[requests.CampaignRequest, dict[str, Any]] = Batcher(
+        self.decide: Batcher[requests.CampaignRequest, requests.CampaignAnswer] = Batcher(
             lambda batch: requests.assign(batch, self.ledger, self.features, self.model)
         )
 

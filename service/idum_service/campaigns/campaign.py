@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal, TypedDict
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from idum.allocation.money import as_money, budget_units
 from idum.allocation.offer_values import OfferValues, face_costs
@@ -12,31 +13,27 @@ from idum.arrays import Floats
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.drift.feed import Signs
 from idum.scoring.held_out import HeldOut
-from idum_service.campaigns import pacing
-from idum_service.campaigns.notes import notes
-from idum_service.campaigns.pacing import DemandHistogram
-from idum_service.campaigns.pausing import Recent
-from idum_service.campaigns.state import ModelFacts, State
+from idum_service.campaigns import demand
+from idum_service.campaigns.demand import DemandHistogram
+from idum_service.campaigns.recent_feed import Recent
+from idum_service.campaigns.state import ModelFacts, PauseReason, State
 from idum_service.campaigns.terms import Terms
 
 PRIOR_USERS = 200
 """The model's held-out rows count as this many users, in the forecast of those to come."""
 Closure = Literal["not_started", "ended", "paused"]
+ExactMoney = Annotated[Decimal, WithJsonSchema({"type": "number"})]
+"""A JSON number with every digit. pydantic would write a string, so msgspec encodes the dump."""
 
 
-class Spend(TypedDict):
+class Spend(BaseModel):
     """A campaign's money. Every command, route, page and gauge shows these figures."""
 
-    spent: Decimal
-    """`paid` and `reserved` together."""
-    reserved: Decimal
-    """Held for offers that are charged on conversion, and may still be redeemed."""
-    paid: Decimal
-    """What the offers have really cost."""
-    overspent: Decimal
-    """The part of `paid` that is beyond the budget."""
-    remaining: Decimal
-    """What may still be issued."""
+    spent: ExactMoney = Field(description="`paid` and `reserved` together.")
+    reserved: ExactMoney = Field(description="Held for offers that may still be redeemed.")
+    paid: ExactMoney = Field(description="What the offers have really cost.")
+    overspent: ExactMoney = Field(description="The part of `paid` that is beyond the budget.")
+    remaining: ExactMoney = Field(description="What may still be issued.")
 
 
 @dataclass
@@ -69,13 +66,13 @@ class Campaign:
     def spend(self, now: float) -> Spend:
         paid = self.spent - self.state.reserved
         reserved = self.state.reserved + self.held_back(now)
-        return {
-            "spent": as_money(paid + reserved),
-            "reserved": as_money(reserved),
-            "paid": as_money(paid),
-            "overspent": as_money(max(0, paid - self.budget)),
-            "remaining": as_money(self.left(now)),
-        }
+        return Spend(
+            spent=as_money(paid + reserved),
+            reserved=as_money(reserved),
+            paid=as_money(paid),
+            overspent=as_money(max(0, paid - self.budget)),
+            remaining=as_money(self.left(now)),
+        )
 
     @property
     def explores_only(self) -> bool:
@@ -108,13 +105,13 @@ class Campaign:
         gains = OfferValues.of(bundle.manifest, scores, self.terms.offers, self.terms.value).gains
         self.model, self.state.top = (
             bundle.manifest.version,
-            pacing.top_rate(gains, face_costs(self.terms.offers)),
+            demand.top_rate(gains, face_costs(self.terms.offers)),
         )
         self.forecast = self.crowd(gains).resized(PRIOR_USERS)
         self.state.facts = ModelFacts.of(bundle)
 
     def crowd(self, gains: Floats) -> DemandHistogram:
-        return pacing.crowd_of(gains, face_costs(self.terms.offers), self.state.top)
+        return demand.crowd_of(gains, face_costs(self.terms.offers), self.state.top)
 
     def closure(self, now: float) -> Closure | None:
         if self.terms.starts and now < self.terms.starts.timestamp():
@@ -149,14 +146,14 @@ class Campaign:
         if self.terms.ends is None:
             return planned
         seconds_open = now - self._opened - state.paused_seconds
-        paced = pacing.users_to_come(
+        paced = demand.users_to_come(
             planned, state.arrivals, seconds_open, self.terms.ends.timestamp() - now
         )
         if live is None:
             live = 2 * state.arrivals > state.decided
         return paced if live else max(planned, paced)
 
-    def pause(self, now: float, why: Literal["by_request", "out_of_distribution"]) -> None:
+    def pause(self, now: float, why: PauseReason) -> None:
         if not self.state.paused:
             self.state.paused, self.state.paused_at = why, now
 
@@ -177,25 +174,3 @@ class Campaign:
     @property
     def _opened(self) -> float:
         return max(self.state.created, self.terms.starts.timestamp() if self.terms.starts else 0)
-
-    def status(self, now: float) -> dict[str, Any]:
-        state, to_come = self.state, self.users_to_come(now)
-        return {
-            "name": self.name,
-            "model": self.model,
-            "status": self.closure(now) or "running",
-            "paused": state.paused,
-            "paused_because": list(state.paused_because),
-            **self.terms.shown(),
-            **self.spend(now),
-            "on_pace": round(
-                float(self.terms.budget) * state.decided / max(state.decided + to_come, 1), 2
-            ),
-            "issued": {name: state.issued.get(name, 0) for name in self.terms.offers},
-            "decided": state.decided,
-            "held_out": state.held_out,
-            "excluded": state.excluded,
-            "turned_away": state.turned_away,
-            "explores_only": self.explores_only,
-            "notes": notes(self, now),
-        }

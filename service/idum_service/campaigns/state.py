@@ -9,7 +9,9 @@ from idum.allocation.calibration import calibrations
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.bundle.manifest import OutcomeKind
 from idum.scoring.held_out import HeldOut
-from idum_service.campaigns.pausing import Recent
+from idum_service.campaigns.recent_feed import Recent
+
+PauseReason = Literal["by_request", "out_of_distribution"]
 
 
 class ModelFacts(msgspec.Struct, frozen=True):
@@ -87,7 +89,7 @@ class State(msgspec.Struct, omit_defaults=True):
     """When the outcome window was last shortened. Earlier reservations keep `promised_window`."""
     promised_window: float = 0.0
 
-    paused: Literal["by_request", "out_of_distribution"] | None = None
+    paused: PauseReason | None = None
     paused_at: float = 0.0
     paused_seconds: float = 0.0
     paused_because: tuple[str, ...] = ()

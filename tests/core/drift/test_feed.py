@@ -5,7 +5,7 @@ import pytest
 from idum.drift import offline
 from idum.drift.feed import FeedCheck, Signs
 from idum.tables import Table
-from idum_service.campaigns.pausing import Recent
+from idum_service.campaigns.recent_feed import Recent
 from tests.support.logs import shop_users
 
 USERS = shop_users(1_200)

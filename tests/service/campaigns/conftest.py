@@ -11,11 +11,14 @@ from idum.scoring.scorer import Scorer
 from idum.settings import settings
 from idum.tables import Table
 from idum_service.api.fast_path.json_bodies import read_uplift
-from idum_service.campaigns import exclusions, managing, outcomes, requests
-from idum_service.campaigns.export import Export
-from idum_service.campaigns.ledger import Ledger
-from idum_service.campaigns.mailing import FileRun
-from idum_service.campaigns.readout import readout
+from idum_service.campaigns import lifecycle
+from idum_service.campaigns.assignment import requests
+from idum_service.campaigns.assignment.files import FileRun
+from idum_service.campaigns.ledger import exclusions, outcomes
+from idum_service.campaigns.ledger.storage import Ledger
+from idum_service.campaigns.reporting.export import Export
+from idum_service.campaigns.reporting.readout import readout
+from idum_service.campaigns.reporting.status import CampaignStatus
 from idum_service.features.store import FeatureStore
 from idum_service.monitoring.drift_windows import Monitor
 from idum_service.scoring.batches import LoadedModel
@@ -38,7 +41,7 @@ class Desk:
         self.ledger = Ledger(features.database, lambda: self.now)
 
     def put(self, **terms):
-        return managing.put(self.ledger, self.store, "spring", TERMS | terms).campaign
+        return lifecycle.put(self.ledger, self.store, "spring", TERMS | terms).campaign
 
     def ask(self, users, **more):
         users = users if isinstance(users, list) else as_requested(users)
@@ -65,7 +68,7 @@ class Desk:
         return pl.concat(self.mail(frame, **more))
 
     def update(self, force=False, **terms):
-        return managing.update(self.ledger, self.store, "spring", terms, force)
+        return lifecycle.update(self.ledger, self.store, "spring", terms, force)
 
     def exclude(self, ids, **more):
         return exclusions.exclude(self.ledger, "spring", list(ids), **more)
@@ -75,13 +78,13 @@ class Desk:
         return outcomes.record(self.ledger, "spring", list(ids), values, **more)
 
     def readout(self):
-        return readout(self.ledger, "spring")
+        return readout(self.ledger, "spring").model_dump()
 
     def exported(self, everything=False):
         return pl.concat(Export.of(self.ledger, self.store, "spring", everything).batches())
 
     def status(self):
-        return self.ledger.settled("spring").status(self.now)
+        return CampaignStatus.of(self.ledger.settled("spring"), self.now).model_dump()
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import pytest
 
 from idum import IdumError
 from idum.tables.ids import canonical, canonical_ids, check_distinct, user_id, user_ids
-from idum_service.campaigns import exclusions, mailing, outcomes
+from idum_service.campaigns.assignment import files
+from idum_service.campaigns.ledger import exclusions, outcomes
 from idum_service.database.joins import Unmatched
 from idum_service.users import load_features
 from tests.support.logs import as_requested, shop_users
@@ -72,7 +73,7 @@ def test_a_respelt_id_is_matched_in_every_join(desk, database_url, spelling):
 
 @pytest.mark.parametrize("spelling", ["00{}", "'{}", "{}@shop.example", "C-{}"])
 def test_a_list_that_misses_by_mistake_stops_the_mailing(light_desk, spelling, monkeypatch):
-    monkeypatch.setattr(mailing, "CHUNK_USERS", 50)
+    monkeypatch.setattr(files, "CHUNK_USERS", 50)
     desk, wrong = light_desk, [spelling.format(id) for id in IDS[-100:]]
     desk.put()
     desk.exclude(IDS[:20])

@@ -12,8 +12,10 @@ from alembic.migration import MigrationContext
 from idum import IdumError
 from idum.errors import Conflict, NotFound
 from idum.settings import settings
-from idum_service.campaigns import exclusions, mailing, managing, requests
-from idum_service.campaigns.export import Export
+from idum_service.campaigns import lifecycle
+from idum_service.campaigns.assignment import files, requests
+from idum_service.campaigns.ledger import exclusions
+from idum_service.campaigns.reporting.export import Export
 from idum_service.database.tables import REVISION, campaigns, metadata
 from idum_service.features.store import FeatureStore
 from idum_service.users import load_features
@@ -25,7 +27,7 @@ USERS = shop_users(1_000)
 def test_asking_again_returns_the_same_and_costs_nothing(desk):
     desk.put()
     first = desk.ask(USERS[:600])
-    managing.set_paused(desk.ledger, "spring", True)
+    lifecycle.set_paused(desk.ledger, "spring", True)
     again = desk.ask([{"id": id} for id in USERS["user_id"][:600]])
     assert (again["assignments"], again["spend"], again["decided"]) == (first["assignments"], 0, 0)
     assert (
@@ -48,9 +50,9 @@ def test_those_turned_away_are_not_stored_and_may_come_back(desk):
     desk.exclude(["u0", "u0"])
     assert desk.reasons(user) == ["excluded"]
     exclusions.readmit(desk.ledger, "spring", ["u0"])
-    managing.set_paused(desk.ledger, "spring", True)
+    lifecycle.set_paused(desk.ledger, "spring", True)
     assert (desk.reasons(user), desk.status()["decided"]) == (["paused"], 0)
-    managing.set_paused(desk.ledger, "spring", False)
+    lifecycle.set_paused(desk.ledger, "spring", False)
     assert desk.reasons(user) == ["holdout"]
     desk.now += 90
     assert desk.reasons(USERS[:2]) == ["holdout", "ended"]
@@ -93,7 +95,7 @@ def test_a_campaign_keeps_its_model_until_it_is_moved(light_desk, model, other_m
     shutil.copytree(other_model.path, desk.store.root / other_model.version)
     desk.store.promote(other_model.version)
     assert desk.ask(USERS[300:310])["model"] == model.version
-    managing.move(desk.ledger, desk.store, "spring", None)
+    lifecycle.move(desk.ledger, desk.store, "spring", None)
     moved = desk.ask(USERS.drop("region"))
     assert (moved["model"], moved["assignments"][:300]) == (
         other_model.version,
@@ -101,11 +103,11 @@ def test_a_campaign_keeps_its_model_until_it_is_moved(light_desk, model, other_m
     )
     assert desk.status()["spent"] > 1_900
     with pytest.raises(Conflict, match='needs "region"'):
-        managing.move(desk.ledger, desk.store, "spring", model.version)
+        lifecycle.move(desk.ledger, desk.store, "spring", model.version)
 
 
 def test_a_file_is_checked_whole_and_resumes(desk, monkeypatch):
-    monkeypatch.setattr(mailing, "CHUNK_USERS", 200)
+    monkeypatch.setattr(files, "CHUNK_USERS", 200)
     desk.put()
     with pytest.raises(IdumError, match="row 1,000"):
         list(desk.mail(USERS.with_columns(USERS["orders"].cast(pl.String).scatter(999, "many"))))
@@ -118,7 +120,7 @@ def test_a_file_is_checked_whole_and_resumes(desk, monkeypatch):
 
 
 def test_a_sorted_file_spends_as_well_as_a_shuffled_one(light_desk, model, monkeypatch):
-    monkeypatch.setattr(mailing, "CHUNK_USERS", 500)
+    monkeypatch.setattr(files, "CHUNK_USERS", 500)
     users = shop_users(5_000).sort("recency")
     light_desk.put(audience=5_000, budget=5_000, holdout=0, explore=0)
     best = model.assign(users, offers={"c5": 5, "c10": 10}, budget=5_000).expected_uplift
@@ -134,7 +136,7 @@ def test_a_broken_feed_pauses_the_campaign(light_desk):
         "out_of_distribution",
         spent,
     )
-    managing.set_paused(light_desk.ledger, "spring", False)
+    lifecycle.set_paused(light_desk.ledger, "spring", False)
     assert "selected" in light_desk.reasons(USERS[100:400])
 
 

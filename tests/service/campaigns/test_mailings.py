@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from idum_service.campaigns import mailing
+from idum_service.campaigns.assignment import files
 from idum_training import simulate
 
 DAY = 86_400
@@ -26,7 +26,7 @@ def test_equal_mailings_spend_equally_whenever_they_are_sent(light_desk, days):
 
 
 def test_those_turned_away_can_have_what_a_wrong_audience_left(desk, monkeypatch):
-    monkeypatch.setattr(mailing, "CHUNK_USERS", 500)
+    monkeypatch.setattr(files, "CHUNK_USERS", 500)
     users = USERS[:2_000]
     desk.put(budget=3_000, audience=4_000)
     first = desk.mailed(users)
@@ -95,7 +95,7 @@ def test_buyers_are_not_considered_again_and_their_share_is_no_gap(light_desk):
 
 
 def test_the_offers_of_a_run_that_was_cut_short_are_new_once(light_desk, monkeypatch):
-    monkeypatch.setattr(mailing, "CHUNK_USERS", 100)
+    monkeypatch.setattr(files, "CHUNK_USERS", 100)
     light_desk.put()
     light_desk.ask(USERS[:10])
     light_desk.now += 1

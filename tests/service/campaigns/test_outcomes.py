@@ -10,8 +10,10 @@ import pytest
 from idum import IdumError
 from idum.errors import Conflict
 from idum.tables import Table
-from idum_service.campaigns import outcomes, readout
-from idum_service.campaigns.export import Export
+from idum_service.campaigns.ledger import outcomes
+from idum_service.campaigns.reporting import readout_views
+from idum_service.campaigns.reporting.export import Export
+from idum_service.campaigns.reporting.readout import Readout
 from idum_training import simulate
 
 DAY = 86_400
@@ -136,7 +138,7 @@ def test_with_a_value_the_verdict_and_the_colour_follow_profit(light_desk, value
     light_desk.update(value=value)
     result = light_desk.readout()
     assert (result["outcome_verdict"], result["verdict"]) == ("gain", verdict)
-    assert ('class="verdict good"' in readout.page(result)) == (verdict == "gain")
+    assert ('class="verdict good"' in readout_views.page(Readout(**result))) == (verdict == "gain")
 
 
 def test_where_lower_is_better_a_fall_is_the_gain(light_desk):

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.campaigns.pacing import share_of_hindsight, uplifts
 from idum.allocation import solve
-from idum_service.campaigns import pacing
+from idum_service.campaigns import demand
 from tests.support.logs import shop_users
 
 
@@ -25,9 +25,9 @@ def test_one_user_at_a_time_earns_nearly_what_hindsight_does(case, least):
 def test_the_price_buys_what_the_allocator_would(costs):
     rng, costs = np.random.default_rng(0), np.array(costs)
     gains = uplifts(20_000, rng)
-    top = pacing.top_rate(gains, costs)
-    prices = pacing.prices(
-        pacing.crowd_of(gains, costs, top).demand, 20_000, top, rng.random(20_000)
+    top = demand.top_rate(gains, costs)
+    prices = demand.prices(
+        demand.crowd_of(gains, costs, top).demand, 20_000, top, rng.random(20_000)
     )
     net = gains - prices[:, None] * costs
     offer, made = net.argmax(1), net.max(1) > 0

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from idum_service.campaigns import managing
+from idum_service.campaigns import lifecycle
 from tests.support.logs import shop_users
 
 USERS = shop_users(900)
@@ -28,6 +28,6 @@ def test_a_pause_follows_only_from_what_the_model_depends_on_and_names_it(light_
     assert status["decided"] <= (300 if how == "file" else 500)
     assert '"basket"' in status["notes"][0]
 
-    managing.set_paused(light_desk.ledger, "spring", False)
+    lifecycle.set_paused(light_desk.ledger, "spring", False)
     send(light_desk, USERS[600:], how)
     assert (light_desk.status()["status"], light_desk.status()["paused_because"]) == ("running", [])

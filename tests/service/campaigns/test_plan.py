@@ -6,7 +6,7 @@ import pytest
 
 from idum import IdumError
 from idum.bundle.store import Store
-from idum_service.campaigns.planning import plan
+from idum_service.campaigns.reporting.plan import plan
 from idum_training import simulate, train
 from tests.support.logs import QUICK
 

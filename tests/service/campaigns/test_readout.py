@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from idum.errors import Conflict, IdumError
-from idum_service.campaigns import outcomes
-from idum_service.campaigns.export import Export
-from idum_service.campaigns.readout import compare, readout
+from idum_service.campaigns.ledger import outcomes
+from idum_service.campaigns.reporting.comparison import compare
+from idum_service.campaigns.reporting.export import Export
 from idum_training import simulate
 from tests.support.logs import SHOP_FLAGS, shop_users
 
@@ -53,12 +53,12 @@ def test_a_holdout_of_the_wrong_size_gives_no_verdict():
 
 def test_outcomes_of_recipients_alone_give_no_verdict_and_no_log(desk):
     desk.put()
-    assert readout(desk.ledger, "spring")["verdict"] is None
+    assert desk.readout()["verdict"] is None
     rows = desk.ask(shop_users(1_000))["assignments"]
-    assert readout(desk.ledger, "spring")["refusal"] == "no_outcomes"
+    assert desk.readout()["refusal"] == "no_outcomes"
     got = [row["id"] for row in rows if row["offer"]]
     outcomes.record(desk.ledger, "spring", got, [1] * len(got))
-    result = readout(desk.ledger, "spring")
+    result = desk.readout()
     assert (result["verdict"], result["incremental"], result["refusal"]) == (
         None,
         None,
@@ -79,12 +79,12 @@ def test_a_later_outcome_replaces_and_windows_close(desk):
     def exported():
         return pl.concat(Export.of(desk.ledger, desk.store, "spring").batches())
 
-    assert (readout(desk.ledger, "spring")["incremental"]["provisional"], len(exported())) == (
+    assert (desk.readout()["incremental"]["provisional"], len(exported())) == (
         True,
         0,
     )
     desk.now += 100
-    assert (readout(desk.ledger, "spring")["provisional"], exported()["bought"].to_list()) == (
+    assert (desk.readout()["provisional"], exported()["bought"].to_list()) == (
         False,
         [1] * 200 + [0] * 200,
     )

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from idum.errors import Conflict
-from idum_service.monitoring.gauges import campaign_gauges
+from idum_service.campaigns.reporting.gauges import campaign_gauges
+from idum_service.campaigns.reporting.status import CampaignStatus
 from tests.support.logs import shop_users
 
 DAY = 86_400
@@ -49,16 +50,16 @@ def test_late_conversions_are_true_spend_everywhere_with_the_excess_named(desk):
     desk.now += 8 * DAY
     assert desk.report(first[:7], 1)["unfunded"] == 7
     expected = {"spent": 135, "reserved": 0, "paid": 135, "overspent": 35}
-    (listed,) = [campaign.status(desk.now) for campaign in desk.ledger.all()]
+    (listed,) = [CampaignStatus.of(campaign, desk.now) for campaign in desk.ledger.all()]
     gauges = {s.name: s.value for gauge in campaign_gauges([listed]) for s in gauge.samples}
-    for shown in (desk.status(), listed, desk.readout()):
+    for shown in (desk.status(), listed.model_dump(), desk.readout()):
         assert {name: shown[name] for name in expected} == expected
     assert {name: gauges[f"idum_campaign_{name}"] for name in expected} == expected
     assert desk.readout()["spend"] == desk.exported(True)["idum_cost"].sum() == 135
     desk.update(audience=500)
     desk.report(first[:2], 0)
     assert figures(desk) == (0, 125, 25)
-    assert desk.update(budget=200).campaign.spend(desk.now)["remaining"] == 75
+    assert desk.update(budget=200).campaign.spend(desk.now).remaining == 75
 
 
 def test_a_tiny_window_frees_nothing_unless_it_is_forced(light_desk):

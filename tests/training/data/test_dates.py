@@ -16,8 +16,8 @@ from idum.features.encoder import Encoder
 from idum.features.schema import Feature, describe, describe_all
 from idum.settings import settings
 from idum.tables import Table, as_json
-from idum_service.campaigns.export import Export
-from idum_service.campaigns.pausing import Recent
+from idum_service.campaigns.recent_feed import Recent
+from idum_service.campaigns.reporting.export import Export
 from idum_service.features.store import FeatureStore
 from idum_training import evaluate, train
 from tests.service.campaigns.conftest import Desk

@@ -6,7 +6,7 @@ thread, so that it holds up no small one. Both go through the same functions.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import polars as pl
 from anyio import CapacityLimiter, to_thread
@@ -17,7 +17,11 @@ from idum_service.api.fast_path import json_bodies
 from idum_service.api.responses import Json, arrow
 from idum_service.api.schemas import FromCampaign, parse_rule
 from idum_service.api.worker import Worker
-from idum_service.campaigns.requests import MAILING_USERS, CampaignRequest
+from idum_service.campaigns.assignment.requests import (
+    MAILING_USERS,
+    CampaignAnswer,
+    CampaignRequest,
+)
 from idum_service.scoring import batches
 from idum_service.scoring.users import ARROW, RawRequest, Users
 
@@ -126,12 +130,13 @@ def _scores(call: RawRequest, uplifts: batches.Uplifts) -> Response:
     return Json({"model": uplifts.manifest.version, "results": uplifts.results()})
 
 
-def _decisions(call: RawRequest, answer: dict[str, Any]) -> Response:
+def _decisions(call: RawRequest, answer: CampaignAnswer) -> Response:
     if not call.wants_arrow:
         return Json(answer)
-    new = dict.fromkeys(answer.pop("new"), True)
+    new = dict.fromkeys(answer["new"], True)
     rows = [
-        row | {"cost": float(row["cost"]), "new": new.get(row["id"])}
-        for row in answer.pop("assignments")
+        {**row, "cost": float(row["cost"]), "new": new.get(row["id"])}
+        for row in answer["assignments"]
     ]
-    return arrow(answer, pl.DataFrame(rows, ASSIGNMENT))
+    summary = {key: value for key, value in answer.items() if key not in ("new", "assignments")}
+    return arrow(summary, pl.DataFrame(rows, ASSIGNMENT))

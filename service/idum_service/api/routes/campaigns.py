@@ -13,9 +13,12 @@ from idum.tables.ids import id_text
 from idum_service.api.responses import Json
 from idum_service.api.routes import answer, worker_of
 from idum_service.api.schemas import ExclusionsRequest, Fields, MoveRequest, OutcomesRequest, parse
-from idum_service.campaigns import exclusions, managing, outcomes, readout, whereabouts
+from idum_service.campaigns import lifecycle, locations
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.export import Export
+from idum_service.campaigns.ledger import exclusions, outcomes
+from idum_service.campaigns.reporting import readout, readout_views
+from idum_service.campaigns.reporting.export import Export
+from idum_service.campaigns.reporting.status import CampaignStatus
 
 router = APIRouter(prefix="/campaigns", tags=["Campaigns"])
 Object = dict[str, Any]
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def _status(request: Request, campaign: Campaign) -> Object:
-    return campaign.status(worker_of(request).ledger.clock())
+    return CampaignStatus.of(campaign, worker_of(request).ledger.clock()).model_dump()
 
 
 @router.get("", response_model=list[Object])
@@ -54,15 +57,15 @@ async def put_campaign(
         given = parse(Fields, body).root
         try:
             if if_match:
-                saved = managing.update(ledger, store, name, given, force)
+                saved = lifecycle.update(ledger, store, name, given, force)
             else:
-                whereabouts.check_folder(worker.settings, name)
-                save = managing.create if if_none_match else partial(managing.put, force=force)
+                locations.check_folder(worker.settings, name)
+                save = lifecycle.create if if_none_match else partial(lifecycle.put, force=force)
                 saved = save(ledger, store, name, given)
-        except (NotFound, managing.NameTaken) as error:
+        except (NotFound, lifecycle.NameTaken) as error:
             raise HTTPException(412, str(error)) from None
         if saved.created:
-            whereabouts.note_started(worker.settings, saved.campaign)
+            locations.note_started(worker.settings, saved.campaign)
         if budget := saved.changed.get("budget"):
             log.warning("The budget of %r went from %s to %s.", name, budget["from"], budget["to"])
         done = {"created": saved.created, "changed": saved.changed}
@@ -80,13 +83,13 @@ def get_campaign(name: str, request: Request) -> Json:
 @router.post("/{name}/pause", response_model=Object)
 def pause(name: str, request: Request) -> Json:
     """Turn new users away until it is resumed. They are not stored, and may come back."""
-    return Json(_status(request, managing.set_paused(worker_of(request).ledger, name, True)))
+    return Json(_status(request, lifecycle.set_paused(worker_of(request).ledger, name, True)))
 
 
 @router.post("/{name}/resume", response_model=Object)
 def resume(name: str, request: Request) -> Json:
     """Decide for new users again."""
-    return Json(_status(request, managing.set_paused(worker_of(request).ledger, name, False)))
+    return Json(_status(request, lifecycle.set_paused(worker_of(request).ledger, name, False)))
 
 
 @router.post("/{name}/move", response_model=Object)
@@ -97,7 +100,7 @@ async def move(name: str, request: Request) -> Json:
     def work(body: bytes) -> Object:
         asked = parse(MoveRequest, body or b"{}")
         return _status(
-            request, managing.move(worker.ledger, worker.store, name, asked.model, asked.force)
+            request, lifecycle.move(worker.ledger, worker.store, name, asked.model, asked.force)
         )
 
     return await answer(request, work)
@@ -143,7 +146,7 @@ async def post_outcomes(name: str, request: Request) -> Json:
             complete=sent.complete,
             allow_unmatched=sent.allow_unmatched,
         )
-        return {**counts, **ledger.settled(name).spend(ledger.clock())}
+        return {**counts, **ledger.settled(name).spend(ledger.clock()).model_dump()}
 
     return await answer(request, work)
 
@@ -157,7 +160,7 @@ def get_readout(
     """What the campaign earned, against its hold-out. A browser gets a page."""
     result = readout.readout(worker_of(request).ledger, name)
     wants_page = format == "html" if format else "text/html" in request.headers.get("accept", "")
-    return HTMLResponse(readout.page(result)) if wants_page else Json(result)
+    return HTMLResponse(readout_views.page(result)) if wants_page else Json(result.model_dump())
 
 
 @router.get(

@@ -10,9 +10,11 @@ from starlette.responses import PlainTextResponse
 
 from idum.bundle.manifest import Manifest
 from idum_service.api.routes import worker_of
+from idum_service.campaigns.reporting.gauges import campaign_gauges
+from idum_service.campaigns.reporting.status import CampaignStatus
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.monitoring import metrics
-from idum_service.monitoring.gauges import campaign_gauges, drift_gauges
+from idum_service.monitoring.gauges import drift_gauges
 
 router = APIRouter(tags=["Status"])
 
@@ -48,6 +50,6 @@ def prometheus(request: Request) -> Response:
     """Prometheus metrics, for all workers together. With the database down, only the counters."""
     worker, gauges = worker_of(request), []
     with suppress(DatabaseUnavailable):
-        statuses = [campaign.status(worker.ledger.clock()) for campaign in worker.ledger.all()]
+        statuses = [CampaignStatus.of(each, worker.ledger.clock()) for each in worker.ledger.all()]
         gauges = [*drift_gauges(worker.drift()), *campaign_gauges(statuses)]
     return Response(metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -14,16 +14,16 @@ from idum.arrays import Indices
 from idum.drift.feed import Signs
 from idum.errors import Conflict
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.choosing import (
+from idum_service.campaigns.ledger.reservations import confirm_releases
+from idum_service.campaigns.ledger.storage import Keyed, Ledger
+from idum_service.campaigns.policy.pipeline import (
     TURNED_AWAY,
     Answer,
     Choice,
     Mailing,
     choose,
 )
-from idum_service.campaigns.ledger import Keyed, Ledger
-from idum_service.campaigns.reconsidering import choose_again
-from idum_service.campaigns.reservations import confirm_releases
+from idum_service.campaigns.policy.reconsideration import choose_again
 from idum_service.database.tables import decisions
 from idum_service.features.store import absent, erase_decisions
 

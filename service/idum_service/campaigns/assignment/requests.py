@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from idum.allocation.money import as_money
 from idum.allocation.offer_values import OfferValues
 from idum.errors import IdumError
 from idum.tables.ids import check_distinct
-from idum_service.campaigns import exclusions, matching
-from idum_service.campaigns.choosing import Answer
-from idum_service.campaigns.deciding import Candidates, Decided, Repriced, decide, look
-from idum_service.campaigns.ledger import Keyed, Ledger
-from idum_service.campaigns.notes import notes
+from idum_service.campaigns.assignment import id_checks
+from idum_service.campaigns.assignment.batches import Candidates, Decided, Repriced, decide, look
+from idum_service.campaigns.campaign import ExactMoney
+from idum_service.campaigns.ledger import exclusions
+from idum_service.campaigns.ledger.storage import Keyed, Ledger
+from idum_service.campaigns.policy.pipeline import Answer
+from idum_service.campaigns.reporting.notes import notes
 from idum_service.database import joins
 from idum_service.features.store import FeatureStore
 from idum_service.scoring.batches import LoadedModel
@@ -23,7 +26,35 @@ from idum_service.scoring.users import Users
 
 MAILING_USERS = 100
 """A request for more users than this is a mailing, and says nothing of the pace of arrivals."""
-Result = dict[str, Any] | IdumError
+
+
+class Assignment(TypedDict):
+    """One user's answer."""
+
+    id: str
+    offer: str | None
+    cost: ExactMoney
+    reason: str
+    uplift: NotRequired[float]
+    detail: NotRequired[str]
+
+
+class CampaignAnswer(TypedDict):
+    """`decided`, `spend`, `expected_uplift` and `new` are of the decisions this request caused."""
+
+    model: str
+    campaign: str
+    dry_run: bool
+    decided: int
+    spend: ExactMoney
+    expected_uplift: float
+    remaining: ExactMoney
+    new: list[str]
+    assignments: list[Assignment]
+    notes: NotRequired[list[str]]
+
+
+Result = CampaignAnswer | IdumError
 
 
 class CampaignRequest:
@@ -99,7 +130,7 @@ def _assign(
     live = not any(request.is_mailing for request in requests)
     decided = decide(ledger, seen, candidates, dry_run=first.dry_run, live=live)
     if decided.new and not first.dry_run:
-        matching.accept_forms(ledger, seen)
+        id_checks.accept_forms(ledger, seen)
     now = ledger.clock()
     return [
         done if isinstance(done, IdumError) else _answer(request, users, done, decided, now)
@@ -122,7 +153,7 @@ def _mistakes(
     for place, (request, users) in enumerate(zip(requests, keyed, strict=True)):
         try:
             if request.is_mailing and not request.allow_unmatched:
-                matching.check_mailing(ledger, seen, users, request.users.to_look_up)
+                id_checks.check_mailing(ledger, seen, users, request.users.to_look_up)
             elif campaign.state.excluded and not request.allow_unmatched:
                 exclusions.check_near_misses(campaign, near, users)
                 if users.keys() - seen.answers.keys():
@@ -134,14 +165,14 @@ def _mistakes(
 
 def _answer(
     request: CampaignRequest, users: Keyed, encoded: Encoded, decided: Decided, now: float
-) -> dict[str, Any]:
+) -> CampaignAnswer:
     """`spend` and `expected_uplift` are of the decisions that this request caused."""
     assignments, new = [], []
     spend, uplift = 0, 0.0
     for i, (key, id) in enumerate(users.items()):
         refusal = encoded.refusals.get(i, {})
         answer = decided.answers.get(key) or Answer(None, 0, None, refusal["error"])
-        row: dict[str, Any] = {
+        row: Assignment = {
             "id": id,
             "offer": answer.offer,
             "cost": as_money(answer.cost),
@@ -160,7 +191,7 @@ def _answer(
             spend += answer.cost
             uplift += answer.uplift or 0
     campaign = decided.campaign
-    result = {
+    result: CampaignAnswer = {
         "model": campaign.model,
         "campaign": campaign.name,
         "dry_run": request.dry_run,

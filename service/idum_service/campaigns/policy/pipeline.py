@@ -14,9 +14,9 @@ import numpy as np
 
 from idum.allocation.offer_values import OfferValues, face_costs
 from idum.arrays import Floats
-from idum_service.campaigns import pacing
+from idum_service.campaigns import demand
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.pacing import DemandHistogram
+from idum_service.campaigns.demand import DemandHistogram
 
 STEP_USERS, LAST_STEP_USERS = 1_000, 10
 """A batch is priced again after so many users: fewer near the end, where errors would stay."""
@@ -65,7 +65,7 @@ def choose(
     draws = draws_for(campaign, keys)
     crowd = campaign.crowd(worth.gains)
     ahead = mailing.ahead if mailing else crowd
-    waiting = mailing.waiting if mailing else pacing.NOBODY
+    waiting = mailing.waiting if mailing else demand.NOBODY
     memory = max(FORECAST_USERS, FORECAST_SHARE * campaign.terms.audience)
     forecast = campaign.forecast + (mailing.whole.resized(len(keys)) if mailing else crowd)
     campaign.forecast = forecast = forecast.resized(min(forecast.users, memory))
@@ -113,10 +113,10 @@ def net_gains(
     terms = campaign.terms
     explore, exploring = _exploration(campaign, to_come, left)
     served = max(1 - terms.holdout - explore, 1e-9)
-    demand = to_come.demand
+    wanted = to_come.demand
     if waiting.users:  # None of them is explored.
-        demand = demand + waiting.demand * (1 - terms.holdout) / served
-    prices = pacing.prices(demand, (left - exploring) / served, campaign.state.top, luck)
+        wanted = wanted + waiting.demand * (1 - terms.holdout) / served
+    prices = demand.prices(wanted, (left - exploring) / served, campaign.state.top, luck)
     net = np.zeros((len(prices), 1 + len(terms.offers)))
     net[:, 1:] = worth.gains - prices[:, None] * face_costs(terms.offers)
     return net

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from idum.errors import quoted
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.ledger import Keyed, Ledger
+from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.database.tables import decisions, exclusions
 from idum_service.features.store import absent, some_stored

@@ -4,7 +4,7 @@ from idum.metrics.intervals import Interval
 from idum.metrics.wording import format_interval
 from idum.pages import render
 from idum.pages.chart import Chart, Series
-from idum_service.campaigns.planning import Plan
+from idum_service.campaigns.reporting.plan import Plan
 
 
 def rows(plan: Plan) -> list[list[str]]:
@@ -34,7 +34,7 @@ def page(plan: Plan) -> str:
     charts = [_chart(plan["gain_name"], budgets, [point["incremental"] for point in curve])]
     if profits := [point["profit"] for point in curve if point["profit"]]:
         charts.append(_chart("Profit", budgets, profits))
-    return render("idum_service", "plan.html", plan=plan, charts=charts, rows=rows(plan))
+    return render(__package__, "plan.html", plan=plan, charts=charts, rows=rows(plan))
 
 
 def _chart(title: str, budgets: list[float], totals: list[Interval]) -> Chart:

@@ -14,14 +14,14 @@ A group in which nearly everyone has an outcome is never doubted, so sending its
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import polars as pl
 import sqlalchemy as sa
 
 from idum.errors import quoted
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.outcome_kinds import wrong_kind
+from idum_service.campaigns.ledger.outcome_kinds import wrong_kind
 from idum_service.database.tables import decisions
 
 EVIDENCE = math.log(1e4)
@@ -32,6 +32,15 @@ STRAYS = 2
 FEWEST_EXPECTED = 12
 """With fewer outcomes to expect, their absence may be chance."""
 CURE = "Send the outcomes of every decided user, the hold-out too, with 0 for those who had none."
+RefusalCode = Literal[
+    "no_outcomes",
+    "wrong_outcome_kind",
+    "recipients_only",
+    "missing_outcomes",
+    "no_holdout",
+    "sample_ratio",
+    "too_few_buyers",
+]
 _GROUPS = pl.Schema(
     dict.fromkeys(["held", "reconsidered", "open", "later"], pl.Boolean)
     | {"intended": pl.String, "offer": pl.String, "outcome": pl.Float64, "users": pl.Int64}
@@ -40,7 +49,7 @@ _GROUPS = pl.Schema(
 
 @dataclass(frozen=True)
 class Refusal:
-    code: str
+    code: RefusalCode
     cause: str
 
 

@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
+from typing_extensions import TypedDict
 
 from idum.allocation import Offer, Rule
 from idum.bundle.files import Bundle
 from idum.bundle.store import Store, check_compatible
 from idum.errors import Conflict, IdumError, explained, listed, quoted
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.ledger import Ledger, row_of
-from idum_service.campaigns.reservations import change_window
+from idum_service.campaigns.ledger.reservations import change_window
+from idum_service.campaigns.ledger.storage import Ledger, row_of
 from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.tables import campaigns
 
 NAME = re.compile(r"\w[\w .-]{0,63}")
+Change = TypedDict("Change", {"from": Any, "to": Any})
 
 
 class NameTaken(Conflict):
@@ -30,8 +32,8 @@ class NameTaken(Conflict):
 class Saved:
     campaign: Campaign
     created: bool
-    changed: dict[str, dict[str, Any]]
-    """Each term that was changed: what it was changed `from`, and `to`."""
+    changed: dict[str, Change]
+    """By the name of each term that was changed."""
 
 
 def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) -> Saved:
@@ -73,7 +75,7 @@ def update(
         if (new.offers, new.value) != (old.offers, old.value):
             campaign.plan_price(bundle)
     before, after = old.shown(), new.shown()
-    changed = {
+    changed: dict[str, Change] = {
         term: {"from": before[term], "to": after[term]}
         for term in after
         if before[term] != after[term]
@@ -133,7 +135,7 @@ def _check_change(old: Terms, campaign: Campaign, now: float) -> None:
         raise Conflict(
             f"holdout is {old.holdout:g} and cannot change: that would change who is held out."
         )
-    if new.budget < old.budget and new.budget < (spent := campaign.spend(now)["spent"]):
+    if new.budget < old.budget and new.budget < (spent := campaign.spend(now).spent):
         raise Conflict(
             f"budget cannot go below the {spent:,f} that is paid or reserved. Lower it to that, or "
             "pause the campaign."

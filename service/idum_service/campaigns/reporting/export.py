@@ -17,9 +17,9 @@ from idum.errors import Conflict
 from idum.features.logged import as_logged
 from idum.tables.export_columns import PREFIX, PROPENSITY, chance_column
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.completeness import Reports
-from idum_service.campaigns.ledger import Ledger
-from idum_service.campaigns.reconsidering import chances_left
+from idum_service.campaigns.ledger.storage import Ledger
+from idum_service.campaigns.policy.reconsideration import chances_left
+from idum_service.campaigns.reporting.completeness import Reports
 from idum_service.database.tables import decisions
 
 PAGE_ROWS = 20_000

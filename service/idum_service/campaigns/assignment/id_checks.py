@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from idum_service.campaigns import exclusions
-from idum_service.campaigns.deciding import Decided
-from idum_service.campaigns.ledger import Keyed, Ledger
+from idum_service.campaigns.assignment.batches import Decided
+from idum_service.campaigns.ledger import exclusions
+from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.features.store import absent, some_stored
 

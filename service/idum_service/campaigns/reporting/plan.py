@@ -23,7 +23,7 @@ from idum.bundle.files import Bundle
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, explained
 from idum.metrics.intervals import NORMAL_95, Interval
-from idum_service.campaigns.audience import stand_ins
+from idum_service.campaigns.reporting.stand_ins import stand_ins
 from idum_service.campaigns.terms import Terms
 
 STEPS = 20

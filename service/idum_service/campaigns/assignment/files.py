@@ -19,12 +19,12 @@ from idum.scoring.scorer import Scorer
 from idum.settings import settings
 from idum.tables import Table, as_json
 from idum.tables.ids import check_distinct, user_ids
+from idum_service.campaigns.assignment.batches import Candidates, check_pricing, decide, look
+from idum_service.campaigns.assignment.id_checks import accept_forms, check_mailing
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.choosing import Answer, Mailing
-from idum_service.campaigns.deciding import Candidates, check_pricing, decide, look
-from idum_service.campaigns.ledger import Keyed, Ledger
-from idum_service.campaigns.matching import accept_forms, check_mailing
-from idum_service.campaigns.pacing import NOBODY
+from idum_service.campaigns.demand import NOBODY
+from idum_service.campaigns.ledger.storage import Keyed, Ledger
+from idum_service.campaigns.policy.pipeline import Answer, Mailing
 from idum_service.database.tables import decisions
 
 CHUNK_USERS = 20_000

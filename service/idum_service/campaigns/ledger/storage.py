@@ -18,7 +18,7 @@ from idum.errors import IdumError, NotFound, near_spelling, quoted
 from idum.settings import settings
 from idum.tables.ids import canonical
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.choosing import Answer
+from idum_service.campaigns.policy.pipeline import Answer
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.connection import Database

@@ -1,18 +1,18 @@
 """Record what came of decisions. An outcome is the user's total, and a later one replaces it."""
 
 from collections.abc import Sequence
-from typing import TypedDict
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
+from typing_extensions import TypedDict
 
 from idum.errors import IdumError, quoted
 from idum.tables import Table, values
 from idum.tables.ids import check_distinct, user_ids
-from idum_service.campaigns import reservations
-from idum_service.campaigns.ledger import Keyed, Ledger
-from idum_service.campaigns.outcome_kinds import wrong_kind
+from idum_service.campaigns.ledger import reservations
+from idum_service.campaigns.ledger.outcome_kinds import wrong_kind
+from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.database.tables import decisions
 

@@ -1,12 +1,9 @@
 """What a campaign's owner should know about its money, in words."""
 
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
 from idum.errors import listed
-
-if TYPE_CHECKING:
-    from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.campaign import Campaign
 
 EXPLORES_ONLY = (
     "Its model showed no effect of these offers, so it only explores: a few go out at random, for "
@@ -16,7 +13,7 @@ SHORT_WINDOW = 600
 RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
 
 
-def notes(campaign: "Campaign", now: float) -> list[str]:
+def notes(campaign: Campaign, now: float) -> list[str]:
     spend, lines = campaign.spend(now), []
     if features := campaign.state.paused_because:
         lines.append(
@@ -29,23 +26,23 @@ def notes(campaign: "Campaign", now: float) -> list[str]:
     window = campaign.terms.outcome_window.total_seconds()
     if window < SHORT_WINDOW and any(offer.deferred for offer in campaign.terms.offers.values()):
         lines.append(f"Its outcome window is only {window:g} seconds. A week is written P7D.")
-    if spend["overspent"]:
+    if spend.overspent:
         lines.append(
-            f"It is overspent by {spend['overspent']:,f}: conversions were reported after their "
+            f"It is overspent by {spend.overspent:,f}: conversions were reported after their "
             "money had been released."
         )
-    if spend["reserved"]:
+    if spend.reserved:
         lines.append(
-            f"{spend['reserved']:,f} is reserved for offers that may still be redeemed. Once a "
+            f"{spend.reserved:,f} is reserved for offers that may still be redeemed. Once a "
             "window has closed, an outcome of 0 frees its money; so do outcomes sent with "
             '--complete ("complete": true).'
         )
     if campaign.state.decided and campaign.closure(now) != "ended":
-        lines.append(_what_is_left(campaign, spend["remaining"], now))
+        lines.append(_what_is_left(campaign, spend.remaining, now))
     return lines
 
 
-def _what_is_left(campaign: "Campaign", left: Decimal, now: float) -> str:
+def _what_is_left(campaign: Campaign, left: Decimal, now: float) -> str:
     state, to_come = campaign.state, round(campaign.users_to_come(now))
     waiting = f" {state.turned_away:,} users were turned away for want of money."
     if left < min(offer.cost for offer in campaign.terms.offers.values()):

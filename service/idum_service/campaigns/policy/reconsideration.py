@@ -12,7 +12,7 @@ import numpy as np
 
 from idum.allocation.offer_values import OfferValues, face_costs
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.choosing import (
+from idum_service.campaigns.policy.pipeline import (
     Answer,
     Choice,
     Mailing,

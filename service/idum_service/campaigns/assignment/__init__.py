@@ -1,0 +1,1 @@
+"""Take users from a request or a file, through the policy, into the ledger."""

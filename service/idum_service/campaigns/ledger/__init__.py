@@ -1,0 +1,1 @@
+"""Campaigns, decisions, exclusions and outcomes in the database."""

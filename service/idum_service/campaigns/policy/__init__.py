@@ -1,0 +1,1 @@
+"""Who gets which offer: pure steps on arrays, with no database, clock or model in reach."""

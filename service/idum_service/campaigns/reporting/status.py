@@ -1,0 +1,73 @@
+"""How a campaign stands: its terms, its money and its counts."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+from idum.allocation import Offer
+from idum_service.campaigns.campaign import Campaign, Closure, ExactMoney, Spend
+from idum_service.campaigns.reporting.notes import notes
+from idum_service.campaigns.state import PauseReason
+from idum_service.campaigns.terms import Terms
+
+
+class OfferStatus(Offer):
+    """An arm with a cost."""
+
+    cost: ExactMoney
+
+
+class _Heading(BaseModel):
+    """The first fields of a status. pydantic puts those of the last base class first."""
+
+    name: str
+    model: str = Field(description="The version of the model that decides.")
+    status: Literal["running"] | Closure
+    paused: PauseReason | None
+    paused_because: list[str] = Field(
+        description="The features whose feed looked broken, if it paused itself."
+    )
+
+
+class CampaignStatus(Spend, Terms, _Heading):
+    """A campaign's terms, what it has spent, and whom it has decided for."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    offers: dict[str, OfferStatus]  # type: ignore[assignment]
+    budget: ExactMoney
+    outcome_window: Annotated[
+        timedelta, PlainSerializer(timedelta.total_seconds, return_type=float)
+    ] = Field(description="In seconds.")
+    on_pace: float = Field(description="The spend by now, at an even rate for each user.")
+    issued: dict[str, int] = Field(description="How many of each offer were made.")
+    decided: int = Field(description="Users with a decision.")
+    held_out: int = Field(description="Those of them in the hold-out.")
+    excluded: int = Field(description="Ids on the exclusion list.")
+    turned_away: int = Field(description="Users who got nothing for want of money.")
+    explores_only: bool = Field(description="Its model showed no effect of any of its offers.")
+    notes: list[str]
+
+    @classmethod
+    def of(cls, campaign: Campaign, now: float) -> Self:
+        terms = campaign.terms
+        state = campaign.state
+        all_users = max(state.decided + campaign.users_to_come(now), 1)
+        return cls(
+            name=campaign.name,
+            model=campaign.model,
+            status=campaign.closure(now) or "running",
+            paused=state.paused,
+            paused_because=list(state.paused_because),
+            **terms.model_dump(),
+            **campaign.spend(now).model_dump(),
+            on_pace=round(float(terms.budget) * state.decided / all_users, 2),
+            issued={offer: state.issued.get(offer, 0) for offer in terms.offers},
+            decided=state.decided,
+            held_out=state.held_out,
+            excluded=state.excluded,
+            turned_away=state.turned_away,
+            explores_only=campaign.explores_only,
+            notes=notes(campaign, now),
+        )
