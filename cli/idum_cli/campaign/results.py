@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from idum.errors import Conflict
 from idum_cli import options as o
 from idum_cli.campaign.common import Name, open_ledger
 from idum_cli.output import print_json, print_table, say
@@ -43,11 +42,6 @@ def export(
 
     with open_ledger(store) as ledger:
         log = Export.of(ledger, o.open_store(store), name, everything)
-        if not (everything or log.absent_is_zero):
-            raise Conflict(
-                "No outcomes have been recorded, so there is no log to learn from. Send them with "
-                "`campaign outcomes`, or write the decisions alone with --all."
-            )
         rows = write_table(log.batches(), out)
     left_out = log.campaign.state.decided - rows
     say(

@@ -80,8 +80,11 @@ def test_a_campaign_stores_the_features_and_repeats_its_answers(client):
     first = as_json(client, "/assign", USERS[:100], campaign=name).json()["assignments"]
     summary, rows = table(post(client, "/assign", USERS, rule=json.dumps({"campaign": name})))
     assert (summary["campaign"], summary["decided"]) == (name, 200)
-    assert_frame_equal(rows[:100], pl.DataFrame(first, rows.schema))
-    log = pl.read_csv(client.get(f"/campaigns/{name}/decisions").content)
+    assert_frame_equal(rows[:100], pl.DataFrame(first, rows.schema).with_columns(new=False))
+    assert rows["new"][100:].all(ignore_nulls=False)
+    refused = client.get(f"/campaigns/{name}/decisions")
+    assert (refused.status_code, "No outcomes" in refused.json()["detail"]) == (409, True)
+    log = pl.read_csv(client.get(f"/campaigns/{name}/decisions?all=true").content)
     assert_frame_equal(
         log.select("basket", "channel"), USERS["basket", "channel"], check_dtypes=False
     )

@@ -126,7 +126,9 @@ def test_outcomes_that_were_never_sent_are_not_zeros(light_desk):
     desk.now += DAY
     desk.mailed(USERS[1_000:2_000])
     desk.now += 30 * DAY
-    assert desk.exported()["bought"].count() == 0
+    assert desk.exported(everything=True)["bought"].count() == 0
+    with pytest.raises(Conflict, match="No outcomes"):
+        desk.exported()
     desk.report(first["user_id"][::5], 1)
     assert (len(desk.exported()), desk.readout()["open_windows"]) == (1_000, 1_000)
 

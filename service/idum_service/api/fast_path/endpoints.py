@@ -133,9 +133,9 @@ def _scores(call: RawRequest, uplifts: batches.Uplifts) -> Response:
 def _decisions(call: RawRequest, answer: CampaignAnswer) -> Response:
     if not call.wants_arrow:
         return Json(answer)
-    new = dict.fromkeys(answer["new"], True)
+    new = set(answer["new"])
     rows = [
-        {**row, "cost": float(row["cost"]), "new": new.get(row["id"])}
+        {**row, "cost": float(row["cost"]), "new": row["id"] in new}
         for row in answer["assignments"]
     ]
     summary = {key: value for key, value in answer.items() if key not in ("new", "assignments")}

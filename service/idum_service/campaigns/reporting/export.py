@@ -61,6 +61,11 @@ class Export:
         refusal = reports.refusal(closed_only=True)
         if refusal and not everything:
             raise Conflict(f"This log would teach a false effect. {refusal.cause}")
+        if not (reports.has_outcomes or everything):
+            raise Conflict(
+                "No outcomes have been recorded, so there is no log to learn from. Send them with "
+                "`campaign outcomes`, or write the decisions alone with --all (?all=true)."
+            )
         trusted = reports.has_outcomes and not refusal
         return cls(ledger, campaign, manifest, reports.until, everything, trusted)
 
