@@ -54,7 +54,7 @@ class Setting:
         )
 
     def ours(self, users: pl.DataFrame) -> tuple[str, set[str]]:
-        result = offline.verdict(
+        result = offline.report(
             self.model.manifest, offline.count_table(self.model.scorer, Table(users))
         )
         return result["status"], {

@@ -76,10 +76,8 @@ def _service(folder: str) -> Iterator["httpx.Client"]:
     environment = {
         name: value for name, value in os.environ.items() if not name.upper().startswith("IDUM_")
     }
-    command, log = (
-        [sys.executable, "-m", "idum_cli", "serve", "--port", str(port)],
-        Path(folder, "service.log"),
-    )
+    command = [sys.executable, "-m", "idum_cli", "serve", "--port", str(port)]
+    log = Path(folder, "service.log")
     with (
         log.open("w") as output,
         subprocess.Popen(

@@ -1,28 +1,30 @@
 """idum evaluate and idum compare."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from idum.errors import IdumError
 from idum_cli import options as o
+from idum_cli.flag_groups import (
+    ColumnFlags,
+    RuleFlags,
+    TrainingFlags,
+    rule_arguments,
+    training_arguments,
+    with_flag_groups,
+)
 from idum_cli.output import print_json, progress, say
 
 
+@with_flag_groups
 def evaluate(
     data: o.Data,
+    *,
     treatment: o.TreatmentAsTrained = None,
     outcome: o.OutcomeAsTrained = None,
-    control: o.Control = None,
-    id: o.Id = None,
-    environment: o.Environment = None,
-    propensity: o.Propensity = None,
-    cluster: o.Cluster = None,
-    randomised: o.Randomised = None,
-    offer: o.Offers = None,
-    budget: o.Budget = None,
-    top_k: o.TopK = None,
-    value: o.Value = None,
+    columns: ColumnFlags,
+    rule: RuleFlags,
     version: o.Version = None,
     store: o.StoreFolder = None,
     encoding: o.Encoding = None,
@@ -36,17 +38,12 @@ def evaluate(
         step("Evaluating")
         model = load(store, version)
         result = evaluate(
-            o.open_table(data, encoding, id),
+            o.open_table(data, encoding, columns["id"]),
             model,
             treatment=treatment,
             outcome=outcome,
-            control=control,
-            id=id,
-            environment=environment,
-            propensity=propensity,
-            cluster=cluster,
-            randomised=randomised,
-            **o.rule(offer, budget, top_k, value),
+            **columns,
+            **rule_arguments(rule),
         )
     if json:
         return print_json(result)
@@ -59,8 +56,10 @@ def evaluate(
     return figures.print_environments(result["by_environment"] or {})
 
 
+@with_flag_groups
 def compare(
     data: o.Data,
+    *,
     models: Annotated[
         list[str] | None,
         Option("--models", "--model", metavar="NAME,NAME", help="Models to fit on this log."),
@@ -73,20 +72,9 @@ def compare(
     ] = None,
     treatment: o.TreatmentAsTrained = None,
     outcome: o.OutcomeAsTrained = None,
-    control: o.Control = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    environment: o.Environment = None,
-    propensity: o.Propensity = None,
-    cluster: o.Cluster = None,
-    randomised: o.Randomised = None,
-    lower_is_better: o.LowerIsBetter = False,
-    categorical: o.Categorical = None,
-    keep: o.Keep = None,
-    offer: o.Offers = None,
-    budget: o.Budget = None,
-    top_k: o.TopK = None,
-    value: o.Value = None,
+    columns: ColumnFlags,
+    training: TrainingFlags,
+    rule: RuleFlags,
     target: o.Target = None,
     seed: o.Seed = 0,
     store: o.StoreFolder = None,
@@ -95,45 +83,42 @@ def compare(
     json: o.Json = False,
 ) -> None:
     """Compare models on one log, with paired intervals."""
-    table, rule = o.open_table(data, encoding, id), o.rule(offer, budget, top_k, value)
-    names = o.column_lists(table, models=models, versions=versions)
-    columns: dict[str, Any] = {
-        "treatment": treatment,
-        "outcome": outcome,
-        "control": control,
-        "id": id,
-        "environment": environment,
-        "propensity": propensity,
-        "cluster": cluster,
-        "randomised": randomised,
-    }
-    if versions and (models or ignore or categorical or keep or target or lower_is_better):
-        raise IdumError(
-            "--versions are already trained, so they take no --models, --ignore, "
-            "--categorical, --keep, --lower-is-better or --target."
-        )
-    if not versions and (treatment is None or outcome is None):
-        raise IdumError(
-            "Give --treatment and --outcome to fit models, or --versions to judge stored ones."
-        )
-    if not versions and any(part is not None for part in rule.values()):
-        raise IdumError(
-            "Offers and budgets are compared between stored models. Name them with --versions."
-        )
+    table = o.open_table(data, encoding, columns["id"])
     with progress() as step:
         from idum.model import load
         from idum_training.evaluation import comparison
 
         if versions:
-            stored = [load(store, version) for version in names["versions"]]
-            result = comparison.compare_stored(table, stored, **rule, **columns)
+            if models or target or any(training.values()):
+                raise IdumError(
+                    "--versions are already trained, so they take no --models, --ignore, "
+                    "--categorical, --keep, --lower-is-better or --target."
+                )
+            stored = [load(store, version) for version in o.names(versions)]
+            result = comparison.compare_stored(
+                table,
+                stored,
+                treatment=treatment,
+                outcome=outcome,
+                **columns,
+                **rule_arguments(rule),
+            )
+        elif treatment is None or outcome is None:
+            raise IdumError(
+                "Give --treatment and --outcome to fit models, or --versions to judge stored ones."
+            )
+        elif any(part is not None for part in rule.values()):
+            raise IdumError(
+                "Offers and budgets are compared between stored models. Name them with --versions."
+            )
         else:
             result = comparison.compare(
                 table,
+                treatment=treatment,
+                outcome=outcome,
                 **columns,
-                **o.column_lists(table, ignore=ignore, categorical=categorical, keep=keep),
-                lower_is_better=lower_is_better,
-                models=names["models"] or comparison.USUAL_MODELS,
+                **training_arguments(training, table),
+                models=o.names(models) or comparison.USUAL_MODELS,
                 target=target and o.open_table(target, encoding),
                 seed=seed,
                 device=device,

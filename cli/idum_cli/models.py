@@ -1,6 +1,7 @@
 """idum models."""
 
-from typing import Any
+from datetime import datetime
+from typing import NotRequired, TypedDict
 
 from typer import Typer
 
@@ -13,13 +14,27 @@ models = Typer(
 )
 
 
+class ListedModel(TypedDict):
+    """A damaged bundle has an `error` in place of the fields of its manifest."""
+
+    version: str
+    current: bool
+    error: NotRequired[str]
+    created: NotRequired[datetime]
+    model: NotRequired[str]
+    arms: NotRequired[tuple[str, ...]]
+    outcome: NotRequired[str]
+    rows: NotRequired[int]
+    verdict: NotRequired[str]
+
+
 @models.command("list")
 def list_models(store: o.StoreFolder = None, json: o.Json = False) -> None:
     """List the versions, oldest first."""
     from idum.bundle.files import read_manifest
 
     opened = o.open_store(store)
-    rows: list[dict[str, Any]] = []
+    rows: list[ListedModel] = []
     for version in opened.versions():
         rows.append({"version": version, "current": version == opened.current()})
         try:
@@ -27,10 +42,14 @@ def list_models(store: o.StoreFolder = None, json: o.Json = False) -> None:
         except IdumError as error:
             rows[-1]["error"] = str(error)
         else:
-            rows[-1] |= manifest.model_dump(
-                mode="json", include={"created", "model", "outcome", "arms", "rows"}
-            )
-            rows[-1]["verdict"] = manifest.validation["verdict"]
+            rows[-1] |= {
+                "created": manifest.created,
+                "model": manifest.model,
+                "arms": manifest.arms,
+                "outcome": manifest.outcome,
+                "rows": manifest.rows,
+                "verdict": manifest.validation["verdict"],
+            }
     if json:
         return print_json(rows)
     if not rows:
@@ -38,7 +57,7 @@ def list_models(store: o.StoreFolder = None, json: o.Json = False) -> None:
     return print_table(["Version", "Model", "Outcome", "Arms", "Verdict"], map(_cells, rows))
 
 
-def _cells(row: dict[str, Any]) -> list[str]:
+def _cells(row: ListedModel) -> list[str]:
     version = row["version"] + " (current)" * row["current"]
     if "error" in row:
         return [version, "", "", "", row["error"]]

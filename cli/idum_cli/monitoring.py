@@ -18,11 +18,12 @@ def drift(
     from idum.drift import offline
     from idum.model import load
 
-    model, table = load(store, version), o.open_table(file, encoding)
+    model = load(store, version)
+    table = o.open_table(file, encoding)
     with progress() as step:
         step("Counting users")
         counts = offline.count_table(model.scorer, table)
-    result = offline.verdict(model.manifest, counts)
+    result = offline.report(model.manifest, counts)
     if page:
         o.write_page(page, offline.page(model.manifest, counts))
     if json:

@@ -1,5 +1,6 @@
 """The arguments and flags that commands share, and how they are read."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,12 +13,8 @@ if TYPE_CHECKING:
     from idum.tables import Table
 
 
-def _column(help: str) -> Any:
+def column(help: str) -> Any:
     return Option(metavar="COL", help=help)
-
-
-def _columns(help: str) -> Any:
-    return Option(metavar="COL,COL", help=help)
 
 
 Data = Annotated[Path, Argument(help="CSV (also gzipped), Parquet (also a folder), .xlsx or .xls.")]
@@ -38,40 +35,13 @@ Ray = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(min=0, help="On the CPU, the same seed gives the same result.")]
 
-Treatment = Annotated[str, _column("The arm that each user got.")]
-Outcome = Annotated[str, _column("What happened: yes or no, or an amount.")]
-TreatmentAsTrained = Annotated[str | None, _column("The arm that each user got.")]
-OutcomeAsTrained = Annotated[str | None, _column("What happened.")]
-Control = Annotated[
-    str | None, Option(metavar="LABEL", help="The label for no offer, unless it is 0, false or no.")
-]
-Id = Annotated[str | None, _column("The user's id.")]
-RequiredId = Annotated[str, _column("The user's id.")]
+Treatment = Annotated[str, column("The arm that each user got.")]
+Outcome = Annotated[str, column("What happened: yes or no, or an amount.")]
+TreatmentAsTrained = Annotated[str | None, column("The arm that each user got.")]
+OutcomeAsTrained = Annotated[str | None, column("What happened.")]
+Id = Annotated[str | None, column("The user's id.")]
+RequiredId = Annotated[str, column("The user's id.")]
 Force = Annotated[bool, Option("--force", help="Even if today's callers could not use that model.")]
-Environment = Annotated[
-    str | None, _column("A week, date or region: links to the effect should hold across them.")
-]
-Propensity = Annotated[str | None, _column("Each row's probability of the arm that it got.")]
-Cluster = Annotated[
-    str | None, _column("The store, household or day, if offers were drawn for whole ones.")
-]
-Randomised = Annotated[
-    bool | None,
-    Option(
-        "--randomised/--targeted",
-        "--randomized",
-        help="Offers were drawn by lot; or chosen by the features. [as the log shows]",
-        show_default=False,
-    ),
-]
-LowerIsBetter = Annotated[
-    bool, Option("--lower-is-better", help="For churn, returns and the like: uplift is the fall.")
-]
-Ignore = Annotated[list[str] | None, _columns("Columns that are not features.")]
-Categorical = Annotated[list[str] | None, _columns("Numbers that are really codes.")]
-Keep = Annotated[
-    list[str] | None, _columns("Features to keep, whatever the audit and the screen say.")
-]
 ModelName = Annotated[
     str, Option(metavar="NAME", help="idum, idum-paper, or a baseline such as tarnet.")
 ]
@@ -88,7 +58,6 @@ Offers = Annotated[
     ),
 ]
 Budget = Annotated[str | None, Option(metavar="X", help="The most to spend.")]
-TopK = Annotated[int | None, Option(metavar="K", help="The most users to give an offer.")]
 Value = Annotated[
     float | None, Option(metavar="X", help="Money for each unit of outcome: maximise profit.")
 ]
@@ -113,17 +82,14 @@ def write_page(path: Path, html: str) -> None:
     path.write_text(html, "utf-8")
 
 
-def column_lists(table: "Table", **flags: list[str] | None) -> dict[str, Any]:
-    """Each flag's names, split at commas unless the table has a column of that whole name."""
-    return {
-        flag: [
-            name.strip()
-            for text in texts or ()
-            for name in ([text] if text in table.columns else text.split(","))
-            if name.strip()
-        ]
-        for flag, texts in flags.items()
-    }
+def names(texts: list[str] | None, whole: Collection[str] = ()) -> list[str]:
+    """A repeated flag's values, split at commas unless the whole text is one of `whole`."""
+    return [
+        name.strip()
+        for text in texts or ()
+        for name in ([text] if text in whole else text.split(","))
+        if name.strip()
+    ]
 
 
 def pairs(texts: list[str] | None, shape: str) -> dict[str, str]:
@@ -138,10 +104,14 @@ def pairs(texts: list[str] | None, shape: str) -> dict[str, str]:
 
 
 def rule(
-    offers: list[str] | None, budget: str | None, top_k: int | None, value: float | None
+    texts: list[str] | None, budget: str | None, top_k: int | None, value: float | None
 ) -> dict[str, Any]:
-    priced = {
-        arm: dict(zip(("cost", "charged"), price.split(":", 1), strict=False))
-        for arm, price in pairs(offers, "--offer ARM=COST").items()
-    }
-    return {"offers": priced or None, "budget": budget, "top_k": top_k, "value": value}
+    return {"offers": offers(texts), "budget": budget, "top_k": top_k, "value": value}
+
+
+def offers(texts: list[str] | None) -> dict[str, dict[str, str]] | None:
+    """`--offer c5=5:on_conversion` as `{"c5": {"cost": "5", "charged": "on_conversion"}}`."""
+    return {
+        arm: dict(zip(("cost", "charged"), terms.split(":", 1), strict=False))
+        for arm, terms in pairs(texts, "--offer ARM=COST").items()
+    } or None

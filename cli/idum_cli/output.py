@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from idum.tables import Table
 
-STDOUT, STDERR = 1, 2
+STDOUT = 1
+STDERR = 2
 _results: list[str] = []
 
 

@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from idum_cli import options as o
+from idum_cli.flag_groups import (
+    RuleFlags,
+    rule_arguments,
+    with_flag_groups,
+)
 from idum_cli.output import blank_rows, print_json, progress, say
 
 if TYPE_CHECKING:
@@ -34,8 +39,10 @@ def score(
     from idum.settings import settings
     from idum.tables import check_destination, write_table
 
-    bundle, device = o.open_store(store).open(version), settings(device=device).device
-    table, counts = o.open_table(data, encoding, id), {"rows": 0, "ood": 0}
+    bundle = o.open_store(store).open(version)
+    device = settings(device=device).device
+    table = o.open_table(data, encoding, id)
+    counts = {"rows": 0, "ood": 0}
     with progress() as step:
 
         def counted(batch: "pl.DataFrame") -> "pl.DataFrame":
@@ -61,13 +68,11 @@ def score(
     )
 
 
+@with_flag_groups
 def assign(
     data: o.Data,
     out: o.Out,
-    offer: o.Offers = None,
-    budget: o.Budget = None,
-    top_k: o.TopK = None,
-    value: o.Value = None,
+    rule: RuleFlags,
     force: Force = False,
     id: o.Id = None,
     version: o.Version = None,
@@ -84,22 +89,25 @@ def assign(
     from idum.settings import settings
     from idum.tables import check_destination, write_table
 
-    bundle, device = o.open_store(store).open(version), settings(device=device).device
-    table, rule = o.open_table(data, encoding, id), o.rule(offer, budget, top_k, value)
+    bundle = o.open_store(store).open(version)
+    device = settings(device=device).device
+    table = o.open_table(data, encoding, id)
+    terms = rule_arguments(rule)
     with progress() as step:
         step("Scoring and assigning")
         if ray:
             from idum import cluster
 
             allocation, counts = cluster.assign(
-                bundle, data, out, address=ray, id=id, device=device, force=force, **rule
+                bundle, data, out, address=ray, id=id, device=device, force=force, **terms
             )
         else:
             check_destination(out, data)
-            allocation = Model(bundle, device).assign(table, id=id, force=force, **rule)
+            allocation = Model(bundle, device).assign(table, id=id, force=force, **terms)
             write_table([allocation.assignments], out)
             counts = allocation.issued()
-    rows, issued = sum(counts.values()), {arm: counts[arm] for arm in sorted(filter(None, counts))}
+    rows = sum(counts.values())
+    issued = {arm: counts[arm] for arm in sorted(filter(None, counts))}
     if json:
         return print_json(
             allocation.summary() | {"rows": rows, "issued": issued, "blank_rows": table.blank_rows}
@@ -113,7 +121,7 @@ def assign(
         _print_totals(allocation, bundle.manifest)
     else:
         say('Nothing was spent. The column "reason" says why, for each user.')
-    for caution in cautions(bundle.manifest, Rule.of(**rule).offers_for(bundle.manifest.arms)):
+    for caution in cautions(bundle.manifest, Rule.of(**terms).offers_for(bundle.manifest.arms)):
         say(caution)
     return None
 

@@ -6,23 +6,22 @@ from typing import Annotated
 from typer import Argument, Option
 
 from idum_cli import options as o
+from idum_cli.flag_groups import (
+    ColumnFlags,
+    TrainingFlags,
+    training_arguments,
+    with_flag_groups,
+)
 from idum_cli.output import print_json, progress, say
 
 
+@with_flag_groups
 def train(
     data: o.Data,
     treatment: o.Treatment,
     outcome: o.Outcome,
-    control: o.Control = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    environment: o.Environment = None,
-    propensity: o.Propensity = None,
-    cluster: o.Cluster = None,
-    randomised: o.Randomised = None,
-    lower_is_better: o.LowerIsBetter = False,
-    categorical: o.Categorical = None,
-    keep: o.Keep = None,
+    columns: ColumnFlags,
+    training: TrainingFlags,
     model: o.ModelName = "idum",
     set: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Change one of the model's settings.")
@@ -35,7 +34,7 @@ def train(
     json: o.Json = False,
 ) -> None:
     """Learn from a campaign log who responds to each offer, and store the model."""
-    table = o.open_table(data, encoding, id)
+    table = o.open_table(data, encoding, columns["id"])
     with progress() as step:
         from idum_training.pipeline import train
 
@@ -43,14 +42,8 @@ def train(
             table,
             treatment=treatment,
             outcome=outcome,
-            control=control,
-            id=id,
-            environment=environment,
-            propensity=propensity,
-            cluster=cluster,
-            randomised=randomised,
-            lower_is_better=lower_is_better,
-            **o.column_lists(table, ignore=ignore, categorical=categorical, keep=keep),
+            **columns,
+            **training_arguments(training, table),
             model=model,
             settings=o.pairs(set, "--set NAME=VALUE"),
             target=target and o.open_table(target, encoding),
@@ -63,10 +56,8 @@ def train(
     from idum.bundle.store import Store
     from idum_cli.figures import BRIEF, print_assessment, print_findings
 
-    figures, current = (
-        trained.manifest.validation,
-        Store(trained.path.parent).current() == trained.version,
-    )
+    figures = trained.manifest.validation
+    current = Store(trained.path.parent).current() == trained.version
     if json:
         return print_json(
             {"version": trained.version, "path": str(trained.path), "current": current, **figures}
@@ -79,20 +70,13 @@ def train(
     return say(f"Report: {trained.path / REPORT}")
 
 
+@with_flag_groups
 def tune(
     data: o.Data,
     treatment: o.Treatment,
     outcome: o.Outcome,
-    control: o.Control = None,
-    id: o.Id = None,
-    ignore: o.Ignore = None,
-    environment: o.Environment = None,
-    propensity: o.Propensity = None,
-    cluster: o.Cluster = None,
-    randomised: o.Randomised = None,
-    lower_is_better: o.LowerIsBetter = False,
-    categorical: o.Categorical = None,
-    keep: o.Keep = None,
+    columns: ColumnFlags,
+    training: TrainingFlags,
     model: o.ModelName = "idum",
     trials: Annotated[int, Option(help="In all, counting those of earlier runs.")] = 20,
     study: Annotated[Path, Option(metavar="FILE", help="Where the trials are kept.")] = Path(
@@ -106,7 +90,7 @@ def tune(
     json: o.Json = False,
 ) -> None:
     """Search for a model's best settings on a log. Run it again to resume."""
-    table = o.open_table(data, encoding, id)
+    table = o.open_table(data, encoding, columns["id"])
     with progress() as step:
         from idum_training.evaluation.tuning import tune
 
@@ -114,14 +98,8 @@ def tune(
             table,
             treatment=treatment,
             outcome=outcome,
-            control=control,
-            id=id,
-            environment=environment,
-            propensity=propensity,
-            cluster=cluster,
-            randomised=randomised,
-            lower_is_better=lower_is_better,
-            **o.column_lists(table, ignore=ignore, categorical=categorical, keep=keep),
+            **columns,
+            **training_arguments(training, table),
             model=model,
             trials=trials,
             study=study,

@@ -31,6 +31,8 @@ def load(
 
 
 class Model:
+    """What `idum.load` and `idum_training.train` return."""
+
     def __init__(self, bundle: Bundle, device: Device = "cpu", threads: int = 0) -> None:
         self.manifest = bundle.manifest
         self.version: str = bundle.manifest.version
@@ -89,11 +91,12 @@ class Model:
 
 
 def tie_breakers(ids: pl.Series | None, users: int, first: int = 0) -> pl.Series:
-    """Users with no id are told apart by their place."""
+    """Users with no id are told apart by their row number."""
     return pl.int_range(first, first + users, eager=True).cast(pl.String) if ids is None else ids
 
 
 def beside(ids: pl.Series | None, results: pl.DataFrame) -> pl.DataFrame:
+    """The results, with the ids as their first column."""
     if ids is None:
         return results
     if ids.name in results.columns:

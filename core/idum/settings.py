@@ -13,6 +13,8 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Settings(BaseSettings):
+    """docs/deployment.md explains each."""
+
     model_config = SettingsConfigDict(env_prefix="IDUM_", env_ignore_empty=True)
 
     store: Path = Path("models")

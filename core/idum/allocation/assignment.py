@@ -13,7 +13,7 @@ import polars as pl
 
 from idum.allocation.calibration import calibrations
 from idum.allocation.money import UNIT, as_money, budget_units
-from idum.allocation.narrowing import Block, Each, Keys, Verdict, keys_of, solve_blocks
+from idum.allocation.narrowing import Block, BlockSolution, Keys, MapBlocks, keys_of, solve_blocks
 from idum.allocation.offer_values import RULED_OUT, OfferValues, arm_columns, face_costs
 from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Rule
@@ -29,7 +29,7 @@ BLOCK_USERS = 16_384
 
 
 @dataclass(frozen=True)
-class Assigned:
+class AssignedBlock:
     """One block's share of an allocation."""
 
     assignments: pl.DataFrame
@@ -42,6 +42,8 @@ class Assigned:
 
 @dataclass(frozen=True)
 class Allocation:
+    """Who gets which offer under a rule, and the totals."""
+
     model: str
     assignments: pl.DataFrame
     """`offer`, `cost`, `uplift` and `reason`: one row for each user, in the order given."""
@@ -66,9 +68,10 @@ class Allocation:
 
     @classmethod
     def of(
-        cls, manifest: Manifest, rule: Rule, verdict: Verdict, blocks: Sequence[Assigned]
+        cls, manifest: Manifest, rule: Rule, solved: BlockSolution, blocks: Sequence[AssignedBlock]
     ) -> Self:
-        offers, value = rule.offers_for(manifest.arms), rule.value
+        offers = rule.offers_for(manifest.arms)
+        value = rule.value
         by_offer = zip(*(block.recipients for block in blocks), strict=True)
         recipients = [reduce(add, parts) for parts in by_offer]
         incremental = held_out_total(calibrations(manifest, offers), recipients)
@@ -76,8 +79,8 @@ class Allocation:
         uplift = sum(block.uplift for block in blocks)
         at_worst = None
         if any(offer.deferred for offer in offers.values()):
-            priced = zip(face_costs(offers).tolist(), recipients, strict=True)
-            at_worst = as_money(sum(face * int(some.users.sum()) for face, some in priced))
+            by_cost = zip(face_costs(offers).tolist(), recipients, strict=True)
+            at_worst = as_money(sum(face * int(some.users.sum()) for face, some in by_cost))
         return cls(
             model=manifest.version,
             assignments=pl.concat(block.assignments for block in blocks),
@@ -87,15 +90,15 @@ class Allocation:
             profit=None if value is None else profit_of(incremental, value, float(spend)),
             expected_uplift=uplift,
             expected_profit=None if value is None else value * uplift - float(spend),
-            upper_bound=verdict.upper_bound,
+            upper_bound=solved.upper_bound,
         )
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredBlock:
     """One block of users, under a rule."""
 
-    worth: OfferValues
+    values: OfferValues
     predicted: Floats
     """[users, arms]: the model's raw uplift."""
     keys: Keys
@@ -105,20 +108,23 @@ class Scored:
         cls, manifest: Manifest, scores: Scores, ids: Sequence[str] | pl.Series, rule: Rule
     ) -> Self:
         offers = permitted_offers(manifest, rule)
-        worth = OfferValues.of(manifest, scores, offers, rule.value, rule.force)
-        return cls(worth, scores.uplift, keys_of(ids))
+        values = OfferValues.of(manifest, scores, offers, rule.value, rule.force)
+        return cls(values, scores.uplift, keys_of(ids))
 
     @property
     def block(self) -> Block:
-        return Block(self.worth.gains, self.worth.costs, self.keys)
+        return Block(self.values.gains, self.values.costs, self.keys)
 
-    def assigned(self, manifest: Manifest, rule: Rule, verdict: Verdict) -> Assigned:
-        worth, offers = self.worth, rule.offers_for(manifest.arms)
-        offer = verdict.offers(self.block)
-        chosen, picked = offer != NOBODY, (np.arange(len(offer)), offer)
-        cost, uplift = worth.costs[picked] * chosen, worth.uplift[picked]
-        outbid = "top_k" if verdict.served == rule.top_k else "budget"
-        reasons = pl.Series([*RULED_OUT, outbid, "selected"]).gather(worth.passed + chosen)
+    def assigned(self, manifest: Manifest, rule: Rule, solved: BlockSolution) -> AssignedBlock:
+        values = self.values
+        offers = rule.offers_for(manifest.arms)
+        offer = solved.offers(self.block)
+        chosen = offer != NOBODY
+        picked = (np.arange(len(offer)), offer)
+        cost = values.costs[picked] * chosen
+        uplift = values.uplift[picked]
+        outbid = "top_k" if solved.served == rule.top_k else "budget"
+        reasons = pl.Series([*RULED_OUT, outbid, "selected"]).gather(values.passed + chosen)
         assignments = pl.DataFrame(
             {
                 "offer": pl.Series([None, *offers], dtype=pl.String).gather(offer + 1),
@@ -129,10 +135,10 @@ class Scored:
         )
         arms = zip(calibrations(manifest, offers), arm_columns(manifest, offers), strict=True)
         recipients = [
-            Recipients.of(arm, self.predicted[:, column].compress(offer == place))
-            for place, (arm, column) in enumerate(arms)
+            Recipients.of(arm, self.predicted[:, column].compress(offer == index))
+            for index, (arm, column) in enumerate(arms)
         ]
-        return Assigned(assignments, int(cost.sum()), float(uplift[chosen].sum()), recipients)
+        return AssignedBlock(assignments, int(cost.sum()), float(uplift[chosen].sum()), recipients)
 
 
 def count_offers(assignments: pl.DataFrame) -> Counter[str | None]:
@@ -140,7 +146,8 @@ def count_offers(assignments: pl.DataFrame) -> Counter[str | None]:
     return Counter(dict(assignments["offer"].value_counts().iter_rows()))
 
 
-def verdict_for(each: Each, users: int, rule: Rule) -> Verdict:
+def solve_rule(each: MapBlocks, users: int, rule: Rule) -> BlockSolution:
+    """Solve the knapsack for users who are held in blocks, under the rule's budget and `top_k`."""
     budget = None if rule.budget is None else budget_units(rule.budget)
     return solve_blocks(each, users, budget, rule.top_k)
 
@@ -150,7 +157,7 @@ def allocate(
 ) -> Allocation:
     """`ids` are distinct, and break ties: the answer does not depend on the users' order."""
     spans = [slice(start, start + BLOCK_USERS) for start in range(0, len(ids) or 1, BLOCK_USERS)]
-    parts = [Scored.of(manifest, scores[span], ids[span], rule) for span in spans]
-    verdict = verdict_for(lambda work: [work(part.block) for part in parts], len(ids), rule)
-    blocks = [part.assigned(manifest, rule, verdict) for part in parts]
-    return Allocation.of(manifest, rule, verdict, blocks)
+    parts = [ScoredBlock.of(manifest, scores[span], ids[span], rule) for span in spans]
+    solved = solve_rule(lambda work: [work(part.block) for part in parts], len(ids), rule)
+    blocks = [part.assigned(manifest, rule, solved) for part in parts]
+    return Allocation.of(manifest, rule, solved, blocks)

@@ -111,7 +111,8 @@ class ArmCalibration:
 
     @classmethod
     def of(cls, figures: ArmFigures, shown: bool, odds: float, widening: float) -> Self:
-        groups, average = Groups.of(figures, widening), figures["average_effect"]
+        groups = Groups.of(figures, widening)
+        average = figures["average_effect"]
         centre = figures["mean_predicted"] or 0.0
         estimate = average["estimate"] if average else 0.0
         error = _error(average)
@@ -153,7 +154,8 @@ class _Validation:
 
 @lru_cache(maxsize=32)
 def _calibrated(key: _Validation) -> dict[str, ArmCalibration]:
-    verdict, arms = key.figures["verdict"], key.figures["arms"]
+    verdict = key.figures["verdict"]
+    arms = key.figures["arms"]
     widening = CROSS_FITTED_WIDENING if key.figures["out_of_fold"] else 1.0
     # The arms share one chance of a false finding, or more arms would mean more useless ones paid.
     bar = NormalDist().inv_cdf(1 - 0.025 / len(arms)) / NORMAL_95
@@ -189,7 +191,8 @@ def _shrunk_slope(measured: float, error: float, odds: float) -> tuple[float, fl
     """
     precision = 1 / max(error, 1e-9) ** 2
     trust = precision / (precision + SLOPE_SPREAD**-2)
-    mean, variance = 1 + trust * (measured - 1), (1 - trust) * SLOPE_SPREAD**2
+    mean = 1 + trust * (measured - 1)
+    variance = (1 - trust) * SLOPE_SPREAD**2
     widened = 1 + precision * SLOPE_SPREAD**2
     evidence = (precision * (measured**2 - (measured - 1) ** 2 / widened) - math.log(widened)) / 2
     real = (1 + math.tanh((evidence + math.log(odds)) / 2)) / 2

@@ -16,12 +16,15 @@ Choice = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Knapsack:
+    """Give each user at most one offer, for the most gain within `budget` and `slots`."""
+
     gains: Floats
     """[1 + offers, users]. Row 0 is no offer, and 0; an offer that may not be made is -inf."""
     costs: Integers
     """The same shape, in whole units of money."""
     budget: int
-    places: int
+    slots: int
+    """The most users who may get an offer: `top_k`."""
 
     @classmethod
     def of(
@@ -29,23 +32,26 @@ class Knapsack:
     ) -> Self:
         """`gains` is [users, offers], and `costs` broadcasts to it."""
         users, offers = gains.shape
-        worth, price = np.zeros((1 + offers, users)), np.zeros((1 + offers, users), np.int64)
-        worth[1:], price[1:] = gains.T, np.broadcast_to(costs, gains.shape).T
-        worth[1:] = np.where(worth[1:] > 0, worth[1:], -np.inf)
-        most = total_cost(int(price.max(initial=0)), users)
+        padded_gains = np.zeros((1 + offers, users))
+        padded_costs = np.zeros((1 + offers, users), np.int64)
+        padded_gains[1:] = gains.T
+        padded_costs[1:] = np.broadcast_to(costs, gains.shape).T
+        padded_gains[1:] = np.where(padded_gains[1:] > 0, padded_gains[1:], -np.inf)
+        most = total_cost(int(padded_costs.max(initial=0)), users)
         return cls(
-            worth,
-            price,
+            padded_gains,
+            padded_costs,
             most if budget is None else min(budget, most),
             users if top_k is None else min(top_k, users),
         )
 
-    def among(self, users: Indices, budget: int, places: int) -> "Knapsack":
-        return Knapsack(self.gains.take(users, 1), self.costs.take(users, 1), budget, places)
+    def among(self, users: Indices, budget: int, slots: int) -> "Knapsack":
+        return Knapsack(self.gains.take(users, 1), self.costs.take(users, 1), budget, slots)
 
     def best(self, price: float) -> tuple[Choice, Floats]:
         """Each user's best offer when money has this price, and its gain net of that cost."""
-        choice, best = np.zeros(self.users, np.intp), np.zeros(self.users)
+        choice = np.zeros(self.users, np.intp)
+        best = np.zeros(self.users)
         for offer in range(1, len(self.gains)):
             net = self.gains[offer] - price * self.costs[offer]
             np.maximum(choice, (net > best) * offer, out=choice)
@@ -71,6 +77,7 @@ class Knapsack:
 
 
 def total_cost(cost: int, users: int) -> int:
+    """The cost for so many users. It is refused if it would overflow 64 bits."""
     if cost * users >= 2**63:
         raise IdumError("The costs of all users add up to over 9e12. Use a larger unit of money.")
     return cost * users

@@ -15,8 +15,10 @@ def cost_units(cost: Decimal) -> int:
 
 
 def budget_units(budget: Decimal) -> int:
+    """In millionths, rounded down."""
     return int(budget.quantize(Decimal(1) / UNIT, ROUND_FLOOR) * UNIT)
 
 
 def as_money(units: int) -> Decimal:
+    """Millionths as an exact decimal."""
     return Decimal(units) / UNIT

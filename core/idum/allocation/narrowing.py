@@ -1,7 +1,7 @@
 """Solve for any number of users, who stay in their blocks, by narrowing down on one price.
 
 A sample is priced with a little more, and a little less, than its share of the budget and of the
-places. Whoever makes the same choice at all those prices is settled (as in Floyd and Rivest's
+slots. Whoever makes the same choice at all those prices is settled (as in Floyd and Rivest's
 selection). That is repeated on the rest until they are few enough to gather and solve. A last pass
 checks every settled user at the final prices, so an unlucky sample costs time and never gain.
 
@@ -28,9 +28,9 @@ from idum.arrays import Floats, Indices, Integers
 
 GATHERED_USERS, SAMPLED_USERS = 60_000, 20_000
 """Of up to a million users. With more, both grow as the 2/3 power, so one sample is enough."""
-CAUTIONS = (4.0, 16.0, math.inf)
+BRACKET_WIDTHS = (4.0, 16.0, math.inf)
 """How much more and less, in standard errors of the sample. The last gathers everyone."""
-NUDGE = 1e-8
+JITTER = 1e-8
 """Gains are raised by up to this share, too little to reorder scores, to part equal users."""
 PROHIBITIVE = 1e200
 
@@ -46,6 +46,8 @@ def keys_of(ids: Sequence[str] | pl.Series) -> Keys:
 
 @dataclass(frozen=True)
 class Block:
+    """Some users' gains and costs, with the hash of each one's id."""
+
     gains: Floats
     costs: Integers
     """[users, offers], like the gains."""
@@ -65,27 +67,27 @@ class Block:
         odd = np.uint64(pow(0x9E3779B97F4A7C15, number + 1, 2**64))
         return (self.keys * odd >> np.uint64(11)).view(np.int64) / 2**53
 
-    def nudged(self, level: int) -> Knapsack:
+    def jittered(self, level: int) -> Knapsack:
         problem = Knapsack.of(self.gains, self.costs)
-        problem.gains[1:] *= 1 + NUDGE * self.draw(2 * level + 1)
+        problem.gains[1:] *= 1 + JITTER * self.draw(2 * level + 1)
         return problem
 
 
-class Each(Protocol):
+class MapBlocks(Protocol):
     """Call a function on every block, wherever it is."""
 
     def __call__(self, function: Callable[[Block], Result], /) -> Sequence[Result]: ...
 
 
-Sieve = tuple[tuple[float, float], ...]
-"""Prices of money and of a place."""
+Bracket = tuple[tuple[float, float], ...]
+"""Prices of money and of a slot."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class BlockSolution:
     """All that a block needs to work out its own users' offers."""
 
-    sieves: tuple[Sieve, ...]
+    brackets: tuple[Bracket, ...]
     keys: Keys
     """Of the users who were gathered, in order."""
     solution: Solution
@@ -93,7 +95,7 @@ class Verdict:
     upper_bound: float
 
     def offers(self, block: Block) -> Choice:
-        choice, rest = _sift(block, self.sieves)
+        choice, rest = _settle(block, self.brackets)
         choice -= 1
         rest = rest[block.keys[rest].argsort()]  # A search is much faster for keys in order.
         choice[rest] = self.solution.offer[self.keys.searchsorted(block.keys[rest])]
@@ -101,7 +103,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _BlockTotals:
     """The settled users' totals; and the others' number, and a sample of them."""
 
     gain: float
@@ -112,89 +114,94 @@ class _Survey:
     sample: Block
 
 
-def solve_blocks(each: Each, users: int, budget: int | None, top_k: int | None) -> Verdict:
+def solve_blocks(
+    each: MapBlocks, users: int, budget: int | None, top_k: int | None
+) -> BlockSolution:
     """`solve`, with the same guarantees, for so many users in all."""
     scale = max(1, users / 1e6) ** (2 / 3)
-    for caution in CAUTIONS:
-        sieves: tuple[Sieve, ...] = ()
-        expected: float = users if caution < math.inf else 0
+    for width in BRACKET_WIDTHS:
+        brackets: tuple[Bracket, ...] = ()
+        expected: float = users if width < math.inf else 0
         while True:
             share = 1.0 if expected <= scale * GATHERED_USERS else scale * SAMPLED_USERS / expected
-            survey = _added(each(partial(_survey, sieves=sieves, share=share)))
-            total_cost(survey.dearest, users)
-            money = None if budget is None else budget - survey.cost
-            places = None if top_k is None else top_k - survey.served
-            overdrawn = min(money or 0, places or 0) < 0
-            if overdrawn or len(survey.sample.keys) == survey.rest:
+            totals = _added(each(partial(_totals, brackets=brackets, share=share)))
+            total_cost(totals.dearest, users)
+            money = None if budget is None else budget - totals.cost
+            slots = None if top_k is None else top_k - totals.served
+            overdrawn = min(money or 0, slots or 0) < 0
+            if overdrawn or len(totals.sample.keys) == totals.rest:
                 break
-            sieves += (_sieve(survey, len(sieves), money, places, caution),)
-            unsettled = len(_sift(survey.sample, sieves[-1:], len(sieves) - 1)[1])
-            left = unsettled / max(1, len(survey.sample.keys))
-            expected = survey.rest * left if left < 0.9 else 0
+            brackets += (_bracket(totals, len(brackets), money, slots, width),)
+            unsettled = len(_settle(totals.sample, brackets[-1:], len(brackets) - 1)[1])
+            left = unsettled / max(1, len(totals.sample.keys))
+            expected = totals.rest * left if left < 0.9 else 0
         if overdrawn:
             continue
-        core = survey.sample
-        solution = solve(core.gains, core.costs, money, places)
-        regret = sum(each(partial(_regret, sieves=sieves, final=solution))) if sieves else 0.0
-        bound = survey.gain + solution.upper_bound
+        core = totals.sample
+        solution = solve(core.gains, core.costs, money, slots)
+        regret = sum(each(partial(_regret, brackets=brackets, final=solution))) if brackets else 0.0
+        bound = totals.gain + solution.upper_bound
         if regret <= 1e-9 * (bound + core.gains.clip(0).sum()):
             break
     # Two ids with one hash cannot be told apart later, and must not both get one's offer.
     twins = np.flatnonzero(np.diff(core.keys) == 0)
     solution.offer[twins] = solution.offer[twins + 1] = NOBODY
-    served = survey.served + int(np.count_nonzero(solution.offer >= 0))
-    return Verdict(sieves, core.keys, solution, served, bound + max(regret, 0.0))
+    served = totals.served + int(np.count_nonzero(solution.offer >= 0))
+    return BlockSolution(brackets, core.keys, solution, served, bound + max(regret, 0.0))
 
 
-def _sieve(
-    survey: _Survey, level: int, money: int | None, places: int | None, caution: float
-) -> Sieve:
-    sample = survey.sample.nudged(level)
-    share = sample.users / survey.rest
+def _bracket(
+    totals: _BlockTotals, level: int, money: int | None, slots: int | None, width: float
+) -> Bracket:
+    sample = totals.sample.jittered(level)
+    share = sample.users / totals.rest
     budget = sample.budget if money is None else money * share
-    seats = sample.users if places is None else places * share
+    sample_slots = sample.users if slots is None else slots * share
 
     @cache
-    def priced(budget: float, seats: float) -> tuple[Choice, tuple[float, float]]:
-        within = int(np.clip(budget, 0, sample.budget)), int(np.clip(seats, 0, sample.users))
-        choice, plan = relax(replace(sample, budget=within[0], places=within[1]))
+    def priced(budget: float, sample_slots: float) -> tuple[Choice, tuple[float, float]]:
+        within = int(np.clip(budget, 0, sample.budget)), int(np.clip(sample_slots, 0, sample.users))
+        choice, plan = relax(replace(sample, budget=within[0], slots=within[1]))
         price = PROHIBITIVE if budget < 0 else plan.price
-        return choice, (price, PROHIBITIVE if seats < 0 else plan.place_price)
+        return choice, (price, PROHIBITIVE if sample_slots < 0 else plan.slot_price)
 
-    choice, _ = priced(budget, seats)
+    choice, _ = priced(budget, sample_slots)
     # The second terms allow for users too rare to be in the sample.
-    money_error = float(np.linalg.norm(sample.cost(choice))) + 3 * survey.dearest
-    seats_error = np.count_nonzero(choice) ** 0.5 + 3
-    sides = (-caution, 0, caution)
+    money_error = float(np.linalg.norm(sample.cost(choice))) + 3 * totals.dearest
+    slots_error = np.count_nonzero(choice) ** 0.5 + 3
+    sides = (-width, 0, width)
     budgets = [budget + side * money_error * (money is not None) for side in sides]
-    counts = [seats + side * seats_error * (places is not None) for side in sides]
+    counts = [sample_slots + side * slots_error * (slots is not None) for side in sides]
     prices = {priced(*limits)[1] for limits in product(budgets, counts)}
-    if caution > CAUTIONS[0]:  # The box around them settles fewer users, and is surer.
+    if width > BRACKET_WIDTHS[0]:  # The box around them settles fewer users, and is surer.
         prices = set(product(*((min(axis), max(axis)) for axis in zip(*prices, strict=True))))
     return tuple(prices)
 
 
-def _sift(block: Block, sieves: Sequence[Sieve], first: int = 0) -> tuple[Choice, Indices]:
+def _settle(block: Block, brackets: Sequence[Bracket], first: int = 0) -> tuple[Choice, Indices]:
     """The settled users' choices, 0 for the others, and who those are."""
-    choice, rest = np.zeros(len(block.keys), np.intp), np.arange(len(block.keys))
-    for level, sieve in enumerate(sieves, first):
-        problem, votes = block.nudged(level), []
-        for price, place_price in sieve:
+    choice = np.zeros(len(block.keys), np.intp)
+    rest = np.arange(len(block.keys))
+    for level, bracket in enumerate(brackets, first):
+        problem = block.jittered(level)
+        votes = []
+        for price, slot_price in bracket:
             offer, net = problem.best(price)
-            votes.append(offer * (net > place_price))
+            votes.append(offer * (net > slot_price))
         unsettled = np.flatnonzero(np.not_equal(votes, votes[0]).any(0))
         votes[0][unsettled] = 0
         choice[rest] = votes[0]
-        block, rest = block[unsettled], rest[unsettled]
+        block = block[unsettled]
+        rest = rest[unsettled]
     return choice, rest
 
 
-def _survey(block: Block, sieves: Sequence[Sieve], share: float) -> _Survey:
-    choice, rest = _sift(block, sieves)
+def _totals(block: Block, brackets: Sequence[Bracket], share: float) -> _BlockTotals:
+    choice, rest = _settle(block, brackets)
     served = np.flatnonzero(choice)
     taken = served, choice[served] - 1
-    sampled = rest[block.draw(2 * len(sieves))[rest] < share]
-    return _Survey(
+    sampled = rest[block.draw(2 * len(brackets))[rest] < share]
+    return _BlockTotals(
         float(block.gains[taken].sum()),
         int(block.costs[taken].sum()),
         len(served),
@@ -204,8 +211,8 @@ def _survey(block: Block, sieves: Sequence[Sieve], share: float) -> _Survey:
     )
 
 
-def _added(parts: Sequence[_Survey]) -> _Survey:
-    return _Survey(
+def _added(parts: Sequence[_BlockTotals]) -> _BlockTotals:
+    return _BlockTotals(
         math.fsum(part.gain for part in parts),
         sum(part.cost for part in parts),
         sum(part.served for part in parts),
@@ -215,11 +222,12 @@ def _added(parts: Sequence[_Survey]) -> _Survey:
     )
 
 
-def _regret(block: Block, sieves: Sequence[Sieve], final: Solution) -> float:
+def _regret(block: Block, brackets: Sequence[Bracket], final: Solution) -> float:
     """What the settled users would gain, at the final prices, by choosing again."""
-    (choice, rest), problem = _sift(block, sieves), Knapsack.of(block.gains, block.costs)
-    best = (problem.best(final.price)[1] - final.place_price).clip(0)
+    (choice, rest) = _settle(block, brackets)
+    problem = Knapsack.of(block.gains, block.costs)
+    best = (problem.best(final.price)[1] - final.slot_price).clip(0)
     held = problem.gain(choice) - final.price * problem.cost(choice)
-    loss = best - held + final.place_price * (choice > 0)
+    loss = best - held + final.slot_price * (choice > 0)
     loss[rest] = 0
     return float(loss.sum())

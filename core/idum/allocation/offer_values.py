@@ -21,6 +21,8 @@ RULED_OUT = ("no_uplift", "unsupported", "unprofitable")
 
 @dataclass(frozen=True)
 class OfferValues:
+    """The gain and the cost of each offer for each user: all that an allocation needs."""
+
     uplift: Floats
     """[users, offers], like the next two. Shrunk to what the model's held-out rows support."""
     gains: Floats
@@ -45,14 +47,16 @@ class OfferValues:
         Otherwise a coupon that just fails to pay would, on a lucky log, go to everyone.
         """
         columns = arm_columns(manifest, offers)
-        predicted, supported = scores.uplift[:, columns], scores.supported[:, columns]
+        predicted = scores.uplift[:, columns]
+        supported = scores.supported[:, columns]
         arms = calibrations(manifest, offers)
         forced = force and not any(arm.shown for arm in arms)
-        uplift, doubt = np.empty_like(predicted), np.zeros_like(predicted)
-        for place, arm in enumerate(arms):
-            uplift[:, place] = arm.shrunk(predicted[:, place])
+        uplift = np.empty_like(predicted)
+        doubt = np.zeros_like(predicted)
+        for index, arm in enumerate(arms):
+            uplift[:, index] = arm.shrunk(predicted[:, index])
             if value is not None and not forced:
-                doubt[:, place] = arm.error(predicted[:, place])
+                doubt[:, index] = arm.error(predicted[:, index])
         believed = predicted if forced else uplift
 
         costs = _expected_costs(manifest, offers, scores.baseline, predicted, uplift)
@@ -74,6 +78,7 @@ class OfferValues:
 
 
 def face_costs(offers: Mapping[str, Offer]) -> Integers:
+    """[offers]: what each costs when it is used, in units of money."""
     return np.array([cost_units(offer.cost) for offer in offers.values()], np.int64)
 
 
@@ -90,7 +95,8 @@ def _expected_costs(
     shrunk: Floats,
 ) -> Integers:
     """Doubt about an uplift lowers its gain, and never the cost of those who would convert."""
-    face, deferred = face_costs(offers), [offer.deferred for offer in offers.values()]
+    face = face_costs(offers)
+    deferred = [offer.deferred for offer in offers.values()]
     if not any(deferred):
         return np.broadcast_to(face, predicted.shape)
     if manifest.outcome_kind != "binary":

@@ -20,13 +20,15 @@ def permitted_offers(manifest: Manifest, rule: Rule) -> dict[str, Offer]:
 
 
 def any_shown(manifest: Manifest, arms: Collection[str]) -> bool:
+    """Whether held-out rows showed an effect of any of these arms."""
     return any(arm.shown for arm in calibrations(manifest, arms))
 
 
 def cautions(manifest: Manifest, arms: Collection[str]) -> list[str]:
     """Which of these arms showed no effect, and whether the outcome may be one to avoid."""
     judged = dict(zip(arms, calibrations(manifest, arms), strict=True))
-    outcome, said = quoted(manifest.outcome), []
+    outcome = quoted(manifest.outcome)
+    said = []
     if unshown := [name for name, arm in judged.items() if not arm.shown]:
         others = [name for name in manifest.arms if any_shown(manifest, [name])]
         said.append(

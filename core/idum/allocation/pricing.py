@@ -1,7 +1,7 @@
 """The linear relaxation, solved by putting a price on money.
 
 At a given price each user takes the offer with the best gain net of its priced cost, and the best
-users take the places. That plan's net value is a line in the price, and the relaxation's optimum
+users take the slots. That plan's net value is a line in the price, and the relaxation's optimum
 is the lowest point of the lines' upper envelope. The search keeps one plan that overspends and one
 that does not, and tries the price at which their lines cross (Eisner and Severance, 1976). It ends
 after about log(users) passes, each linear in the users.
@@ -21,21 +21,23 @@ TOLERANCE = 1e-13
 
 
 @dataclass(frozen=True)
-class Plan:
+class PricedChoice:
+    """Every user's best offer at one shadow price of the budget, and the totals."""
+
     choice: Choice
     gain: float
     cost: int
     price: float
     """Of one unit of money."""
-    place_price: float
-    """Of one place: the best net gain that was turned away."""
+    slot_price: float
+    """Of one slot: the best net gain that was turned away."""
 
     def bound(self, budget: int) -> float:
         """No allocation within the budget gains more."""
         return self.gain + self.price * (budget - self.cost)
 
 
-def relax(problem: Knapsack) -> tuple[Choice, Plan]:
+def relax(problem: Knapsack) -> tuple[Choice, PricedChoice]:
     """A choice within the budget, and the plan at the price that bounds it."""
     over = _plan_at(problem, 0.0)
     if over.cost <= problem.budget:
@@ -44,7 +46,7 @@ def relax(problem: Knapsack) -> tuple[Choice, Plan]:
     under = _plan_at(problem, 2 * float((problem.gains / problem.costs.clip(1)).max()))
     while True:
         torn = np.flatnonzero(over.choice != under.choice)
-        if problem.places == problem.users > max(8 * len(torn), 1_000):
+        if problem.slots == problem.users > max(8 * len(torn), 1_000):
             return _relax_among(problem, torn, over, under)
         price = max(0.0, (over.gain - under.gain) / (over.cost - under.cost))
         plan = _plan_at(problem, price)
@@ -54,8 +56,10 @@ def relax(problem: Knapsack) -> tuple[Choice, Plan]:
         over, under = (plan, under) if plan.cost > problem.budget else (over, plan)
 
 
-def _relax_among(problem: Knapsack, torn: Indices, over: Plan, under: Plan) -> tuple[Choice, Plan]:
-    """With no limit on places, whoever chooses alike at two prices does so at any between."""
+def _relax_among(
+    problem: Knapsack, torn: Indices, over: PricedChoice, under: PricedChoice
+) -> tuple[Choice, PricedChoice]:
+    """With no limit on slots, whoever chooses alike at two prices does so at any between."""
     choice = under.choice.copy()
     choice[torn] = 0
     left = problem.budget - int(problem.cost(choice).sum())
@@ -63,16 +67,17 @@ def _relax_among(problem: Knapsack, torn: Indices, over: Plan, under: Plan) -> t
     return choice, _plan_at(problem, min(max(plan.price, over.price), under.price))
 
 
-def _plan_at(problem: Knapsack, price: float) -> Plan:
+def _plan_at(problem: Knapsack, price: float) -> PricedChoice:
     choice, best = problem.best(price)
-    place_price = 0.0
-    if np.count_nonzero(choice) > problem.places:
-        place_price = float(np.partition(best, -problem.places - 1)[-problem.places - 1])
-        placed = best > place_price
-        placed[np.flatnonzero(best == place_price)[: problem.places - placed.sum()]] = True
-        choice *= placed
-    gain, cost = float(problem.gain(choice).sum()), int(problem.cost(choice).sum())
-    return Plan(choice, gain, cost, price, place_price)
+    slot_price = 0.0
+    if np.count_nonzero(choice) > problem.slots:
+        slot_price = float(np.partition(best, -problem.slots - 1)[-problem.slots - 1])
+        seated = best > slot_price
+        seated[np.flatnonzero(best == slot_price)[: problem.slots - seated.sum()]] = True
+        choice *= seated
+    gain = float(problem.gain(choice).sum())
+    cost = int(problem.cost(choice).sum())
+    return PricedChoice(choice, gain, cost, price, slot_price)
 
 
 def _walk(problem: Knapsack, start: Choice, end: Choice) -> Choice:

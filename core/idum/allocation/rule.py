@@ -30,6 +30,8 @@ OfferCosts = Mapping[str, Amount | Offer | Mapping[str, Amount]]
 
 
 class Rule(BaseModel):
+    """The offers on hand, and the limits on giving them out."""
+
     model_config = ConfigDict(extra="forbid")
 
     offers: dict[str, Offer] | None = Field(None, min_length=1)
@@ -59,13 +61,13 @@ class Rule(BaseModel):
         value: float | None,
         force: bool = False,
     ) -> Self:
-        priced = offers and {
+        given = offers and {
             str(arm): cost if isinstance(cost, Offer | Mapping) else {"cost": cost}
             for arm, cost in offers.items()
         }
         try:
             return cls.model_validate(
-                {"offers": priced, "budget": budget, "top_k": top_k, "value": value, "force": force}
+                {"offers": given, "budget": budget, "top_k": top_k, "value": value, "force": force}
             )
         except ValidationError as error:
             raise IdumError(explained(error)) from None

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from idum.allocation.exact import improve
 from idum.allocation.knapsack import Choice, Knapsack
-from idum.allocation.pricing import Plan, relax
+from idum.allocation.pricing import PricedChoice, relax
 from idum.arrays import Floats, Integers
 
 EXACT_USERS = 50
@@ -16,12 +16,14 @@ NOBODY = -1
 
 @dataclass(frozen=True)
 class Solution:
+    """The offers chosen, a bound on the best possible gain, and the shadow prices at the end."""
+
     offer: NDArray[np.intp]
     """For each user, the column of their offer, or NOBODY."""
     upper_bound: float
     """The optimum of the linear relaxation."""
     price: float
-    place_price: float
+    slot_price: float
 
 
 def solve(
@@ -42,36 +44,35 @@ def solve(
     if plan.cost > problem.budget or plan.price > 0:
         choice = _top_up(problem, _settle(problem, _top_up(problem, choice), plan))
     bound = max(plan.bound(problem.budget), float(problem.gain(choice).sum()))
-    return Solution(choice - 1, bound, plan.price, plan.place_price)
+    return Solution(choice - 1, bound, plan.price, plan.slot_price)
 
 
 def _top_up(problem: Knapsack, choice: Choice) -> Choice:
     """Take the best-paying improvements that still fit, until none does."""
     while True:
-        more_gain, more_cost = (
-            problem.gains - problem.gain(choice),
-            problem.costs - problem.cost(choice),
-        )
+        more_gain = problem.gains - problem.gain(choice)
+        more_cost = problem.costs - problem.cost(choice)
         left = problem.budget - problem.cost(choice).sum()
-        places = problem.places - np.count_nonzero(choice)
-        fits = (more_gain > 0) & (more_cost <= left) & ((choice > 0) | (places > 0))
+        slots = problem.slots - np.count_nonzero(choice)
+        fits = (more_gain > 0) & (more_cost <= left) & ((choice > 0) | (slots > 0))
         users = np.flatnonzero(fits.any(0))
         if not len(users):
             return choice
         rate = np.where(fits[:, users], more_gain[:, users] / more_cost[:, users].clip(1), 0)
         order = np.argsort(-rate.max(0), kind="stable")
-        users, offers = users[order], rate.argmax(0)[order]
+        users = users[order]
+        offers = rate.argmax(0)[order]
         taken = (more_cost[offers, users].clip(0).cumsum() <= left) & (
-            (choice[users] == 0).cumsum() <= places
+            (choice[users] == 0).cumsum() <= slots
         )
         choice = choice.copy()
         choice[users[taken]] = offers[taken]
 
 
-def _settle(problem: Knapsack, choice: Choice, plan: Plan) -> Choice:
+def _settle(problem: Knapsack, choice: Choice, plan: PricedChoice) -> Choice:
     """Solve exactly for the users who lose least, at the plan's prices, by another choice."""
     net = problem.gains - plan.price * problem.costs
-    net[1:] -= plan.place_price
+    net[1:] -= plan.slot_price
     held = np.take_along_axis(net, choice[None], 0)[0]
     np.put_along_axis(net, choice[None], -np.inf, 0)
     loss = held - net.max(0)
@@ -84,7 +85,7 @@ def _settle(problem: Knapsack, choice: Choice, plan: Plan) -> Choice:
     rest = problem.among(
         core,
         problem.budget - int(problem.cost(others).sum()),
-        problem.places - int(np.count_nonzero(others)),
+        problem.slots - int(np.count_nonzero(others)),
     )
-    others[core] = improve(rest, choice[core], plan.price, plan.place_price)
+    others[core] = improve(rest, choice[core], plan.price, plan.slot_price)
     return others

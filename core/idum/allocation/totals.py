@@ -43,18 +43,21 @@ class Recipients:
 
 def held_out_total(arms: Sequence[ArmCalibration], recipients: Sequence[Recipients]) -> Interval:
     """The outcomes gained in all. It holds for users like those in the model's log."""
-    total, errors = 0.0, []
+    total = 0.0
+    errors = []
     for arm, some in zip(arms, recipients, strict=True):
         groups = arm.groups
         beyond = some.predicted - float(some.users @ groups.predicted)
         total += float(some.users @ groups.observed) + arm.slope * beyond
         errors.append(math.hypot(groups.error_of(some.users), beyond * arm.slope_error))
-    apart, together = math.hypot(*errors) ** 2, sum(errors) ** 2
+    apart = math.hypot(*errors) ** 2
+    together = sum(errors) ** 2
     reach = NORMAL_95 * math.sqrt(apart + ARM_CORRELATION * (together - apart))
     return {"estimate": total, "low": total - reach, "high": total + reach}
 
 
 def profit_of(incremental: Interval, value: float, spend: float) -> Interval:
+    """value * incremental - spend, at each end of the interval."""
     return {
         "estimate": value * incremental["estimate"] - spend,
         "low": value * incremental["low"] - spend,

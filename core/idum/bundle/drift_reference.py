@@ -48,11 +48,11 @@ class Channel(BaseModel):
         between = np.concatenate(
             [distinct[:1] - gaps[:1] / 2, distinct[:-1] + gaps / 2, distinct[-1:] + gaps[-1:] / 2]
         )
-        places, repeats = np.unique(
+        indices, repeats = np.unique(
             distinct.searchsorted(np.quantile(known, QUANTILES, method="lower")), return_counts=True
         )
         # A value that fills a whole decile, such as a spend of 0, has a bin of its own.
-        chosen = np.unique([0, *(places + 1), *places[repeats > 1], len(distinct)])
+        chosen = np.unique([0, *(indices + 1), *indices[repeats > 1], len(distinct)])
         return cls(
             kind=kind, name=name, edges=tuple(between[chosen].clip(-3.4e38, 3.4e38).tolist())
         )

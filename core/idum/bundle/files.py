@@ -10,8 +10,11 @@ from pydantic import ValidationError
 from idum.bundle.manifest import FORMAT, Manifest
 from idum.errors import IdumError, explained, quoted
 
-MODEL, MANIFEST, REPORT = "model.onnx", "manifest.json", "report.html"
-HELD_OUT, FINGERPRINTS = "held_out.parquet", "fingerprints.parquet"
+MODEL = "model.onnx"
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+HELD_OUT = "held_out.parquet"
+FINGERPRINTS = "fingerprints.parquet"
 INPUT = "features"
 OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation")
 """`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out."""
@@ -21,6 +24,8 @@ REPRESENTATION_AXES = 4
 
 @dataclass(frozen=True)
 class Bundle:
+    """An opened bundle. `graph` is its ONNX model; `read` gives any other file, checked."""
+
     path: Path
     manifest: Manifest
     graph: bytes
@@ -34,6 +39,7 @@ def checksum(content: bytes) -> str:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """A damaged manifest, or one of a later format, is an error that says so."""
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         written = fields.get("format") if isinstance(fields, dict) else None
@@ -50,6 +56,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_bundle(folder: Path) -> Bundle:
+    """The graph is checked against its checksum."""
     manifest = read_manifest(folder)
     return Bundle(folder, manifest, _checked(folder, manifest, MODEL))
 

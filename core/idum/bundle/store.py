@@ -25,6 +25,8 @@ FIRST_LIKELY_DAY = 1_000
 
 
 class Store:
+    """A folder with one bundle for each version, and a record of which were promoted."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 

@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class DistributedList(Generic[Item]):
+    """Its items stay on the workers. Functions go to them, and only results come back."""
+
     _items: ray.data.Dataset
     _gpus: float = 0
 

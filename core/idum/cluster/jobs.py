@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from idum.allocation import Allocation, Rule
-from idum.allocation.assignment import Assigned, Scored, count_offers, verdict_for
+from idum.allocation.assignment import AssignedBlock, ScoredBlock, count_offers, solve_rule
 from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Amount, OfferCosts
 from idum.bundle.files import Bundle
@@ -93,33 +93,36 @@ def assign(
     force: bool = False,
 ) -> tuple[Allocation, dict[str | None, int]]:
     """The totals, with no rows; and how many users got each offer, or None."""
-    manifest, rule = bundle.manifest, Rule.of(offers, budget, top_k, value, force)
+    manifest = bundle.manifest
+    rule = Rule.of(offers, budget, top_k, value, force)
     permitted_offers(manifest, rule)  # Any refusal comes before the scoring.
     parts = _parts(Path(users), bundle)
     with _destination(Path(out), Path(users)) as folder, connected(address):
 
-        def read(part: _Part) -> tuple[_Part, pl.Series | None, Scored]:
+        def read(part: _Part) -> tuple[_Part, pl.Series | None, ScoredBlock]:
             ids, scores = part.scored(bundle, device, id)
             keyed = tie_breakers(ids, part.users, part.first)
-            return part, ids, Scored.of(manifest, scores, keyed, rule)
+            return part, ids, ScoredBlock.of(manifest, scores, keyed, rule)
 
         def each(work: Callable[[Any], Any]) -> list[Any]:
             return scored.gather(lambda item: work(item[2].block))
 
         scored = DistributedList.of(parts, device == "cuda").map(read)
-        verdict = verdict_for(each, sum(part.users for part in parts), rule)
+        solved = solve_rule(each, sum(part.users for part in parts), rule)
         if id is not None:
             scored.check_distinct(lambda item: pl.Series(item[1]))
 
-        def write(item: tuple[_Part, pl.Series | None, Scored]) -> tuple[Assigned, Counter[Any]]:
+        def write(
+            item: tuple[_Part, pl.Series | None, ScoredBlock],
+        ) -> tuple[AssignedBlock, Counter[Any]]:
             part, ids, block = item
-            done = block.assigned(manifest, rule, verdict)
+            done = block.assigned(manifest, rule, solved)
             part.write(beside(ids, done.assignments), folder)
             issued = count_offers(done.assignments)
             return replace(done, assignments=done.assignments.clear()), issued
 
         totals, issued = zip(*scored.gather(write), strict=True)
-    return Allocation.of(manifest, rule, verdict, totals), sum(issued, Counter())
+    return Allocation.of(manifest, rule, solved, totals), sum(issued, Counter())
 
 
 def _parts(users: Path, bundle: Bundle) -> list[_Part]:
@@ -127,7 +130,8 @@ def _parts(users: Path, bundle: Bundle) -> list[_Part]:
         raise IdumError(f"{quoted(users)} should be a folder of Parquet files, or one such file.")
     whole = Table(users)  # Its files must agree on their columns, as on one machine.
     encoder_for(bundle.manifest).settle_moment(whole)
-    parts, first = [], 0
+    parts = []
+    first = 0
     for path in parquet_files(users.absolute()) if users.is_dir() else [users.absolute()]:
         rows = Table(path).count()
         for offset in range(0, rows, PART_USERS):

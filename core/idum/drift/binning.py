@@ -22,6 +22,8 @@ def outputs_of(scores: Scores) -> Matrix:
 
 
 class Binner:
+    """Makes a histogram of each feature and output, on the bins of a model's drift reference."""
+
     def __init__(self, channels: Sequence[Channel]) -> None:
         self.starts = np.cumsum([0, *(channel.bins for channel in channels)])
         features = sum(channel.kind == "feature" for channel in channels)

@@ -37,6 +37,8 @@ class ChannelDrift(TypedDict):
 
 
 class RepresentationDrift(TypedDict):
+    """Of the axis of IDUM's inner representation that moved most."""
+
     psi: float
     drifted: bool
 
@@ -54,6 +56,8 @@ class Drift(TypedDict):
 
 
 class DriftReport(Drift):
+    """With the version of the model whose training users are the reference."""
+
     model: str
 
 
@@ -92,7 +96,8 @@ def judge(channels: Sequence[Channel], recent: Counts, whole: Counts | None = No
             figures["matters"] = channel.dependence >= DEPENDS or moves >= MOVES
         found[channel.kind][channel.name] = figures
 
-    rows, ood = int(windows[0][0].sum()), windows[0][-1]
+    rows = int(windows[0][0].sum())
+    ood = windows[0][-1]
     return {
         "status": _status(found) if rows >= FEWEST_ROWS else "insufficient_data",
         "rows": int(windows[1][0].sum()),
@@ -131,7 +136,8 @@ def _shares(first: Floats | Counts, second: Floats | Counts) -> tuple[Floats, Fl
 
 def _shift(reference: Floats, window: Counts, score: float) -> _Shift:
     filled = reference + window > 0
-    table, freedom = np.array([reference[filled], window[filled]]), int(filled.sum()) - 1
+    table = np.array([reference[filled], window[filled]])
+    freedom = int(filled.sum()) - 1
     if not (window.any() and freedom):
         return _Shift(0.0, False)
     then, now = _shares(table[0], table[1])

@@ -41,6 +41,8 @@ class Signs:
 
 
 class FeedCheck:
+    """Finds values that training never saw, in the features that one model depends on."""
+
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self.model = scorer.manifest.version
@@ -66,7 +68,8 @@ class FeedCheck:
         self._usual = np.zeros((len(self._watched), width + 1 - MISSING))
         self._unseen = np.zeros(self._usual.shape, bool)
         for row, j in enumerate(self._watched):
-            edges, (*counts, gaps) = channels[j].edges, channels[j].counts
+            edges = channels[j].edges
+            (*counts, gaps) = channels[j].counts
             if not numeric[j]:  # Only known or "other".
                 edges = edges[-1:]
                 counts = [sum(counts[:-1]), counts[-1]]

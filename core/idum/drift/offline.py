@@ -1,4 +1,4 @@
-"""The service's drift verdict for a file of users, and its page."""
+"""The service's drift report for a file of users, and its page."""
 
 import math
 
@@ -25,7 +25,10 @@ HEADLINES = {
 
 
 def count_table(scorer: Scorer, table: Table) -> Counts:
-    binner, counts, stride = Binner(scorer.manifest.drift), [], 0
+    """The histograms of a table's users, a batch at a time."""
+    binner = Binner(scorer.manifest.drift)
+    counts = []
+    stride = 0
     scorer.encoder.settle_moment(table)
     for first_row, batch in table.batches():
         matrix = scorer.encoder.frame(batch, first_row)
@@ -35,12 +38,14 @@ def count_table(scorer: Scorer, table: Table) -> Counts:
     return np.sum(counts, 0)
 
 
-def verdict(manifest: Manifest, counts: Counts) -> DriftReport:
+def report(manifest: Manifest, counts: Counts) -> DriftReport:
     return {"model": manifest.version, **judge(manifest.drift, counts)}
 
 
 def page(manifest: Manifest, counts: Counts) -> str:
-    result, starts = verdict(manifest, counts), Binner(manifest.drift).starts
+    """The drift report as HTML, with the histogram of each feature that moved."""
+    result = report(manifest, counts)
+    starts = Binner(manifest.drift).starts
     bins = {
         feature.name: [
             (label, then / sum(channel.counts), now / result["rows"])

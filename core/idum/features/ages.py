@@ -16,7 +16,7 @@ class Ages:
 
     def __init__(self, features: Sequence[Feature], relied_on: Collection[str]) -> None:
         found = {j: feature.ageing for j, feature in enumerate(features) if feature.ageing}
-        self.places = list(found)
+        self.columns = list(found)
         self._ageing = list(found.values())
         self._ends = np.array([each.end for each in self._ageing])
         self._youngest = np.array([min(0, each.ages[0]) for each in self._ageing])
@@ -24,7 +24,7 @@ class Ages:
         self._relied_on = [features[j].name for j in found if features[j].name in relied_on]
 
     def moment(self, dates: Floats | Matrix) -> float:
-        """Of users who have no `as_of`. `dates` has a column for each of `places`."""
+        """Of users who have no `as_of`. `dates` has a column for each of `columns`."""
         lead = self._ageing[self._lead]
         known = dates[~np.isnan(dates[:, self._lead]), self._lead].astype(np.float64)
         if len(known) < FEWEST_DATES:
@@ -45,17 +45,17 @@ class Ages:
     def aged(self, read: Matrix) -> Matrix:
         """`read` has dates, and then a last column of `as_of`. The result has ages, and no such."""
         matrix = read[:, :-1].copy()
-        dates = matrix[:, self.places]
+        dates = matrix[:, self.columns]
         moments = read[:, -1].astype(np.float64)
         if (unsaid := np.isnan(moments)).any():
             moments[unsaid] = np.float32(self.moment(dates[unsaid]))  # As if it had been said.
         ages = (moments - self._ends[self._lead])[:, None] + self._ends - dates
         # In a zone that is ahead of UTC, today's date is up to a day in the future.
         ages = np.where(ages >= self._youngest - 1, np.maximum(ages, self._youngest), ages)
-        matrix[:, self.places] = ages
+        matrix[:, self.columns] = ages
         return matrix
 
     def moment_behind(self, dates: Floats, row: Matrix) -> float | None:
         """The moment at which one user's dates gave the ages in their `row`."""
-        moments = dates + row[self.places] - self._ends + self._ends[self._lead]
+        moments = dates + row[self.columns] - self._ends + self._ends[self._lead]
         return next((float(moment) for moment in moments if not np.isnan(moment)), None)

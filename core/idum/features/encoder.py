@@ -57,7 +57,7 @@ class Encoder:
         found = self._match(table.columns, "column").keys
         if AS_OF in found:
             return
-        keys = [found.get(self.names[j]) for j in self._ages.places]
+        keys = [found.get(self.names[j]) for j in self._ages.columns]
         parts = [np.empty((0, len(keys)), np.float32)]
         for _, batch in table.only(list(filter(None, keys))).batches() if any(keys) else ():
             parts.append(np.full((len(batch), len(keys)), np.nan, np.float32))
@@ -93,10 +93,10 @@ class Encoder:
         if len(numeric) == len(self._read) and len(frame) <= CHUNK_ROWS:
             return values.number_columns(numbers, first_row)
         matrix = np.full((len(frame), len(self._read)), np.nan, np.float32)
-        places = slice(None) if len(numeric) == len(self._read) else numeric
+        filled = slice(None) if len(numeric) == len(self._read) else numeric
         for start in range(0, len(frame) if numeric else 0, CHUNK_ROWS):
             part = values.number_columns(numbers.slice(start, CHUNK_ROWS), first_row + start)
-            matrix[start : start + CHUNK_ROWS, places] = part
+            matrix[start : start + CHUNK_ROWS, filled] = part
         for j in given.keys() & self._readers.keys():
             matrix[:, j] = self._column(j, frame[given[j]], first_row)
         return matrix
@@ -125,7 +125,7 @@ class Encoder:
         found = self._match(list(record), "feature").whole()
         named = {name: record[key] for name, key in found.items()}
         if self._ages and row is not None and named.get(AS_OF) is None:
-            days = np.array([values.days(named.get(self.names[j])) for j in self._ages.places])
+            days = np.array([values.days(named.get(self.names[j])) for j in self._ages.columns])
             moment = self._ages.moment_behind(days, row)
             named[AS_OF] = None if moment is None else dates.written(moment)
         return named

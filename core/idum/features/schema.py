@@ -35,12 +35,14 @@ _LETTER_PAIRS = ({"y", "n"}, {"t", "f"})
 
 
 class Feature(BaseModel):
+    """One input of a model, and how its values are read."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str
     kind: Literal["number", "category"]
     categories: tuple[str, ...] = ()
-    """Commonest first. A category's code is its place; every other text gets the next code."""
+    """Commonest first. A category's code is its index; every other text gets the next code."""
     optional: bool = False
     """It had gaps in training, so a caller may leave it out."""
     date: bool = False
@@ -101,6 +103,7 @@ def describe(column: pl.Series, categorical: bool = False) -> Feature:
 
 
 def holds_categories(column: pl.Series) -> bool:
+    """Whether the column would be read as categories, and not as numbers."""
     return column.dtype in (pl.Categorical, pl.Enum) or _Cells.of(column).are_categories
 
 
@@ -152,7 +155,8 @@ class _Cells:
         if column.str.contains(_CODE).any():  # 007 is a code, as a postcode is.
             return cls(are_categories=True)
         plain = column.cast(pl.Float64, strict=False)
-        quantities, words = plain.count(), Counter[str]()
+        quantities = plain.count()
+        words = Counter[str]()
         others = column.filter(plain.is_null()).rename("text").value_counts()
         for text, count in others.iter_rows():
             key = values.folded(text)

@@ -12,7 +12,7 @@ import numpy as np
 from idum.arrays import Flags, Floats, Integers
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.metrics.intervals import Figure, Mean
-from idum.metrics.library_metrics import conventions
+from idum.metrics.library_metrics import library_metrics
 from idum.metrics.ranking import Ranking, average_and_stability
 from idum.metrics.results import (
     ArmFigures,
@@ -110,7 +110,7 @@ class Assessment:
                 )
                 for percent in (10, 30, 50)
             },
-            **conventions(self.evidence, arm + 1, self.uplift[:, arm]),
+            **library_metrics(self.evidence, arm + 1, self.uplift[:, arm]),
         }
 
     def _evidence_of(self, arm: int, among: Flags | bool = True) -> tuple[Flags, Ranking, Floats]:

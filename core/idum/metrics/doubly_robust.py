@@ -12,6 +12,13 @@ from idum.metrics.intervals import Mean
 
 @dataclass(frozen=True)
 class DoublyRobustScores:
+    """Augmented inverse propensity weighting (Robins, Rotnitzky and Zhao, 1994).
+
+    A row's score for arm a is expected[a] + (arm == a) * (y - expected[a]) / chance. Its score for
+    an arm less that for control is a noisy but unbiased estimate of the arm's effect on that row,
+    so the mean over any group chosen by its features estimates the effect on that group.
+    """
+
     arm: Integers
     """[rows]: the arm received. Control is 0."""
     y: Floats
@@ -40,7 +47,8 @@ class DoublyRobustScores:
     @cached_property
     def outcomes(self) -> Floats:
         """[rows, 1 + arms]: doubly robust scores, unbiased if `chance` or `expected` is right."""
-        rows, scores = np.arange(len(self.y)), self.expected.copy()
+        rows = np.arange(len(self.y))
+        scores = self.expected.copy()
         scores[rows, self.arm] += (self.y - scores[rows, self.arm]) / self.chance
         return scores
 
@@ -66,7 +74,8 @@ class DoublyRobustScores:
         counted = np.zeros(len(self.y), bool)
         counted[among] = True
         among = counted & self.possible[:, arm]
-        mean, received = self.mean(self.effects[:, arm], among), self.arm[among]
+        mean = self.mean(self.effects[:, arm], among)
+        received = self.arm[among]
         pair = np.isin(received, (0, arm + 1))
         if not pair.any():
             return mean

@@ -26,16 +26,16 @@ class Interval(TypedDict):
 
 @dataclass(frozen=True)
 class Mean:
-    """The mean of one value for each row. Rows of one `user`, or cluster, count as one."""
+    """The mean of one value for each row. Rows of one `unit`, or cluster, count as one."""
 
     values: Floats
-    user: Integers | None = None
+    unit: Integers | None = None
     widening: float = 1.0
     least_error: float = 0.0
     """A standard error known by other means. The interval is never narrower than it implies."""
 
     def __sub__(self, other: Self) -> "Mean":
-        return Mean(self.values - other.values, self.user, self.widening)
+        return Mean(self.values - other.values, self.unit, self.widening)
 
     def standard_error(self) -> float:
         return math.sqrt(self._errors @ self._errors)
@@ -44,9 +44,9 @@ class Mean:
     def _errors(self) -> Floats:
         """Each independent unit's part in the error of the mean."""
         errors = (self.values - self.values.mean()) / len(self.values)
-        if self.user is None:
+        if self.unit is None:
             return errors * math.sqrt(len(errors) / max(len(errors) - 1, 1))
-        errors = np.bincount(self.user, errors).astype(np.float64)[np.bincount(self.user) > 0]
+        errors = np.bincount(self.unit, errors).astype(np.float64)[np.bincount(self.unit) > 0]
         # Both groups' means were fitted to these units.
         return errors * math.sqrt(len(errors) / max(len(errors) - 2, 1))
 
@@ -62,7 +62,7 @@ class Mean:
         parts = self._errors / (spread or 1)
         skew = float((parts * parts) @ parts)
         reach = z * self.least_error
-        if self.user is not None and spread:
+        if self.unit is not None and spread:
             # Satterthwaite's degrees of freedom: normal errors give about one for each unit.
             freedom = min(len(parts) - 2, 3 / float((parts**2) @ parts**2))
             z = _student(z, max(freedom, 2))
@@ -95,7 +95,8 @@ class Jackknifed:
     def interval(self) -> Interval | None:
         if not np.isfinite(self.values).all():
             return None
-        whole, rest = float(self.values[0]), self.values[1:]
+        whole = float(self.values[0])
+        rest = self.values[1:]
         reach = STUDENT_95 * math.sqrt((len(rest) - 1) * rest.var())
         return {"estimate": whole, "low": whole - reach, "high": whole + reach}
 

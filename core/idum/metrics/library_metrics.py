@@ -16,9 +16,10 @@ from idum.metrics.intervals import JACKKNIFE_GROUPS, Jackknifed
 KENDALL_BINS = 20
 
 
-def conventions(evidence: DoublyRobustScores, arm: int, score: Floats) -> dict[str, Jackknifed]:
+def library_metrics(evidence: DoublyRobustScores, arm: int, score: Floats) -> dict[str, Jackknifed]:
     """For one arm (1 is the first) against control."""
-    treated, control = evidence.arm == arm, evidence.arm == 0
+    treated = evidence.arm == arm
+    control = evidence.arm == 0
     if evidence.randomised:
         masses = np.array([treated, control, treated * evidence.y, control * evidence.y], float)
     else:
@@ -31,7 +32,9 @@ def conventions(evidence: DoublyRobustScores, arm: int, score: Floats) -> dict[s
     rows = rows[np.argsort(-score[rows], kind="stable")]
     user = np.arange(len(score)) if evidence.unit is None else evidence.unit
     group = (np.random.default_rng(0).permutation(user.max() + 1) % JACKKNIFE_GROUPS)[user[rows]]
-    masses, score, binary = masses[:, rows], score[rows], bool(np.isin(evidence.y, (0, 1)).all())
+    masses = masses[:, rows]
+    score = score[rows]
+    binary = bool(np.isin(evidence.y, (0, 1)).all())
     replicates = [
         _figures(masses.compress(kept, 1), score[kept], binary)
         for kept in (group != left_out for left_out in range(-1, JACKKNIFE_GROUPS))
@@ -65,7 +68,8 @@ def _lift(totals: Floats) -> Floats:
 
 def _causalml(totals: Floats, users: Floats) -> dict[str, float]:
     """Divided by the overall effect: a random ranking has an AUUC of 0.5 and a Qini of 0."""
-    lift, points = np.append(0, _lift(totals[:, 1:])), users[-1] + 1
+    lift = np.append(0, _lift(totals[:, 1:]))
+    points = users[-1] + 1
     known = np.isfinite(lift)
     gain = np.interp(users, users[known], lift[known]) * users
     qini = np.append(0, totals[2, 1:] - totals[3, 1:] * totals[0, 1:] / totals[1, 1:])
@@ -79,8 +83,10 @@ def _causalml(totals: Floats, users: Floats) -> dict[str, float]:
 def _scikit_uplift(totals: Floats) -> dict[str, float]:
     """Scaled so that a random ranking has 0, and one that knows each outcome and arm has 1."""
     treated, control, treated_yes, control_yes = totals[:, -1]
-    won, missed = [treated_yes, 0, treated_yes, 0], [treated - treated_yes, 0, 0, 0]
-    sure, lost = [0, control_yes, 0, control_yes], [0, control - control_yes, 0, 0]
+    won = [treated_yes, 0, treated_yes, 0]
+    missed = [treated - treated_yes, 0, 0, 0]
+    sure = [0, control_yes, 0, control_yes]
+    lost = [0, control - control_yes, 0, 0]
     tail = [sure, missed] if control_yes > treated - treated_yes else [missed, sure]
     best_auuc = np.cumsum([[0] * 4, won, lost, *tail], 0).T
     best_qini = np.cumsum([[0] * 4, won, np.add(lost, missed).tolist(), sure], 0).T

@@ -62,7 +62,8 @@ def verdict(summary: AuditedSummary, outcome: str) -> tuple[str, str]:
 
 
 def _verdict(summary: AuditedSummary, outcome: str) -> tuple[str, str]:
-    arm, fall = summary["best_single_arm"], summary.get("lower_is_better")
+    arm = summary["best_single_arm"]
+    fall = summary.get("lower_is_better")
     unit = f"{'fewer' if fall else 'extra'} {quoted(outcome)} per {PER:,} users"
     if summary["verdict"] == "target":
         top = next(row for row in summary["gain"] if row["depth"] == 0.3)

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 UNITS = ((1e9, "bn"), (1e6, "m"), (1e3, "k"))
-LEFT, RIGHT, TOP, BOTTOM = 56, 424, 10, 226
+LEFT = 56
+RIGHT = 424
+TOP = 10
+BOTTOM = 226
 
 
 @dataclass(frozen=True)
 class Series:
+    """One line or set of points. `low` and `high` are its interval, if it has one."""
+
     name: str
     x: Sequence[float]
     y: Sequence[float]
@@ -22,6 +27,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """Series on shared axes, which it maps to the coordinates of the SVG."""
+
     title: str
     x_label: str
     y_label: str
@@ -57,9 +64,11 @@ def _placed(value: float, ticks: Sequence[float], first: float, last: float) -> 
 
 def _ticks(values: Sequence[float]) -> list[float]:
     """About five round numbers that span the values."""
-    low, high = min(values, default=0), max(values, default=0)
+    low = min(values, default=0)
+    high = max(values, default=0)
     if high - low <= 1e-6 * abs(high):
-        low, high = low - 1, high + 1
+        low = low - 1
+        high = high + 1
     power = 10 ** math.floor(math.log10((high - low) / 5))
     step = next(power * m for m in (1, 2, 5, 10) if power * m >= (high - low) / 5.001)
     return [

@@ -18,6 +18,8 @@ MOST_ROWS = 200_000
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The content of `held_out.parquet`."""
+
     scores: Scores
     effects: Floats
     """[rows, arms]: doubly robust, so noisy but unbiased."""
@@ -43,5 +45,6 @@ class HeldOut:
         arrays = {
             name: a.astype(np.float64) if a.dtype.kind == "f" else a for name, a in arrays.items()
         }
-        effects, user = arrays.pop("effects"), arrays.pop("user")
+        effects = arrays.pop("effects")
+        user = arrays.pop("user")
         return cls(Scores(**arrays), effects, user)

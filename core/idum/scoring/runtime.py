@@ -6,10 +6,12 @@ from typing import Any
 from idum.errors import IdumError
 from idum.settings import Device
 
-CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
 
 
 def load_runtime() -> Any:
+    """The `onnxruntime` module, or an error that names the extra to install."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, when the library is imported.
     try:
         import onnxruntime

@@ -22,12 +22,15 @@ LANES = 16
 """Rows past the last whole vector take other instructions, which round differently. So a chunk is
 padded, and equal users get equal scores wherever they stand. A lone user has no equal."""
 THREADED_CHUNKS = 8
-GPU_FROM_ROWS, GPU_CHUNK_ROWS = 4_096, 65_536
+GPU_FROM_ROWS = 4_096
+GPU_CHUNK_ROWS = 65_536
 DECIMALS = 9
 
 
 @dataclass(frozen=True)
 class Scores:
+    """A model's predictions for some users."""
+
     baseline: Floats
     """[users]: the outcome expected under control."""
     uplift: Floats
@@ -58,11 +61,15 @@ def encoder_for(manifest: Manifest) -> Encoder:
 
 
 class Scorer:
+    """Call it with encoded users, [users, features], to get their `Scores`."""
+
     def __init__(self, bundle: Bundle, device: Device = "cpu", threads: int = 0) -> None:
         """`threads` of 0 is one for each core. They share out a large batch's chunks."""
-        self.bundle, self.manifest = bundle, bundle.manifest
+        self.bundle = bundle
+        self.manifest = bundle.manifest
         self.encoder = encoder_for(bundle.manifest)
-        self._cpu, self._gpu = cpu_session(bundle.graph), gpu_session(bundle.graph, device)
+        self._cpu = cpu_session(bundle.graph)
+        self._gpu = gpu_session(bundle.graph, device)
         self._threads = threads or pl.thread_pool_size()
 
     def __call__(self, matrix: Matrix) -> Scores:

@@ -75,13 +75,13 @@ def _zone(name: str) -> tzinfo:
     if offset := _OFFSET.fullmatch(name):
         ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(ahead if offset[1] == "+" else -ahead)
-    if place := _places().get(name.strip("[]")):
-        return ZoneInfo(place)
+    if zone := _zones().get(name.strip("[]")):
+        return ZoneInfo(zone)
     raise IdumError(
         f"{quoted(name.upper())} does not name one time zone. Write an offset, such as +05:30"
     )
 
 
 @cache
-def _places() -> dict[str, str]:
+def _zones() -> dict[str, str]:
     return {name.casefold(): name for name in available_timezones()}

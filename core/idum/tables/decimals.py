@@ -17,7 +17,7 @@ CELLS_PER_BATCH = 500
 def with_points(
     frame: pl.LazyFrame, header: Sequence[str], separator: str, verbatim: str | None
 ) -> pl.LazyFrame:
-    """`frame`'s columns are named by place. The column called `verbatim` is left as it is."""
+    """`frame`'s columns are named by their index. The column called `verbatim` is left as it is."""
     columns = [
         str(i)
         for i, name in enumerate(header)
@@ -49,7 +49,8 @@ def _marks(frame: pl.LazyFrame, columns: list[str]) -> tuple[dict[str, str], dic
     for batch in frame.collect_batches():
         for cells in batch.select(column for column in columns if column not in marks):
             cells = cells.filter(cells.str.contains("[.,]")).head(CELLS_PER_BATCH)
-            comma, point = cells.str.contains(_COMMA_NUMBER), cells.str.contains(_POINT_NUMBER)
+            comma = cells.str.contains(_COMMA_NUMBER)
+            point = cells.str.contains(_POINT_NUMBER)
             if (comma != point).any():
                 marks[cells.name] = "," if comma.filter(comma != point)[0] else "."
             elif comma.any():

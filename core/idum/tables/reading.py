@@ -43,7 +43,8 @@ class Table:
         self.as_of: str | None = None
         """When the rows were taken, if no column says. Every batch then has it as a column."""
         self._frame: pl.LazyFrame | pl.DataFrame
-        self._typed_by_hand, self._first_row = False, 1
+        self._typed_by_hand = False
+        self._first_row = 1
         if isinstance(source, str | os.PathLike):
             self.name = quoted(Path(source).name)
             with self._explained():
@@ -81,7 +82,8 @@ class Table:
     def part(self, offset: int, rows: int) -> "Table":
         """Its rows keep their numbers."""
         part = copy(self)
-        part._frame, part._first_row = self._frame.slice(offset, rows), self._first_row + offset
+        part._frame = self._frame.slice(offset, rows)
+        part._first_row = self._first_row + offset
         return part
 
     def only(self, columns: Sequence[str]) -> "Table":
@@ -103,7 +105,8 @@ class Table:
 
     def batches(self, rows: int = BATCH_ROWS) -> Iterator[tuple[int, pl.DataFrame]]:
         """Each batch with the number of its first row. A table with no rows is an error."""
-        first_row, self.blank_rows = self._first_row, 0
+        first_row = self._first_row
+        self.blank_rows = 0
         last = None
         with self._explained():
             frame = self._frame
@@ -118,7 +121,8 @@ class Table:
                     if self.as_of:
                         batch = batch.with_columns(pl.lit(self.as_of).alias(AS_OF))
                     yield first_row, batch
-                    first_row, last = first_row + len(batch), batch
+                    first_row = first_row + len(batch)
+                    last = batch
             if self._typed_by_hand and last is not None and _ends_in_totals(last):
                 raise IdumError(
                     f"row {first_row - 1:,} seems to hold totals, not a user. Remove it"
@@ -181,7 +185,8 @@ def _with_plain_ids(frame: pl.LazyFrame, id: str | None) -> pl.LazyFrame:
 
 
 def _ends_in_totals(batch: pl.DataFrame) -> bool:
-    cells, first = batch.row(-1), batch.to_series(0)
+    cells = batch.row(-1)
+    first = batch.to_series(0)
     return folded(cells[0] or "") in TOTALS and None in cells and (first == cells[0]).sum() == 1
 
 

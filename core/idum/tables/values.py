@@ -170,7 +170,8 @@ def number_columns(frame: pl.DataFrame, first_row: int = 1) -> Matrix:
     kinds = set(frame.dtypes)
     if not all(kind.is_numeric() or kind in (pl.String, pl.Boolean) for kind in kinds):
         return np.column_stack([numbers(column, first_row) for column in frame]).astype(np.float32)
-    plain, odd = frame, np.zeros(frame.width, bool)
+    plain = frame
+    odd = np.zeros(frame.width, bool)
     if kinds != {pl.Float32}:
         plain = frame.select(pl.all().cast(pl.Float64, strict=False))
         odd = np.not_equal(plain.null_count().row(0), frame.null_count().row(0))
@@ -209,6 +210,7 @@ def spellings(labels: pl.Series) -> dict[str, str]:
 
 
 def at_row(column: str, row: int, problem: object) -> IdumError:
+    """An error that names the column and the row."""
     return IdumError(f"Column {quoted(column)}, row {row:,}: {problem}.")
 
 

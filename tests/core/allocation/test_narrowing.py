@@ -28,8 +28,8 @@ def small_samples(monkeypatch):
 def narrowed(gains, costs, budget, top_k, order=None, blocks=3):
     whole = Block(gains, costs, KEYS)
     parts = [whole[users] for users in np.array_split(order or range(USERS), blocks)]
-    verdict = solve_blocks(lambda work: list(map(work, parts)), USERS, budget, top_k)
-    return verdict, verdict.offers(whole)
+    solved = solve_blocks(lambda work: list(map(work, parts)), USERS, budget, top_k)
+    return solved, solved.offers(whole)
 
 
 def total(values, offer):
@@ -40,15 +40,15 @@ def total(values, offer):
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_matches_the_solver_without_gathering_the_users(kind, budget, top_k):
     gains, costs = KINDS[kind]
-    (verdict, offer), direct = (
+    (solved, offer), direct = (
         narrowed(gains, costs, budget, top_k),
         solve(gains, costs, budget, top_k),
     )
-    assert verdict.upper_bound == pytest.approx(direct.upper_bound, rel=1e-7, abs=1e-6)
-    assert 0 <= verdict.upper_bound - total(gains, offer) + 1e-6 <= gains.max() + 1e-6
+    assert solved.upper_bound == pytest.approx(direct.upper_bound, rel=1e-7, abs=1e-6)
+    assert 0 <= solved.upper_bound - total(gains, offer) + 1e-6 <= gains.max() + 1e-6
     assert budget is None or total(costs, offer) <= budget
-    assert verdict.served == (offer >= 0).sum() <= (top_k or USERS)
-    assert len(verdict.keys) < USERS / 4
+    assert solved.served == (offer >= 0).sum() <= (top_k or USERS)
+    assert len(solved.keys) < USERS / 4
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -59,9 +59,9 @@ def test_the_answer_does_not_depend_on_order_or_blocks(kind):
 
 
 def test_a_misleading_sample_costs_no_gain(monkeypatch):
-    monkeypatch.setattr(narrowing, "CAUTIONS", (0.01, np.inf))
-    verdict, offer = narrowed(SMOOTH, FACE, 2 * USERS, None)
-    assert len(verdict.keys) == USERS
+    monkeypatch.setattr(narrowing, "BRACKET_WIDTHS", (0.01, np.inf))
+    solved, offer = narrowed(SMOOTH, FACE, 2 * USERS, None)
+    assert len(solved.keys) == USERS
     assert total(SMOOTH, offer) == pytest.approx(
         total(SMOOTH, solve(SMOOTH, FACE, 2 * USERS).offer)
     )

@@ -106,7 +106,7 @@ def test_the_long_window_shows_a_slight_shift_only_while_it_lasts():
 )
 def test_the_status_knows_what_the_model_depends_on(model, change, status, named):
     counts = offline.count_table(model.scorer, Table(shop_users(2_000).with_columns(**change)))
-    result = offline.verdict(model.manifest, counts)
+    result = offline.report(model.manifest, counts)
     assert (
         result["status"],
         [name for name, row in result["features"].items() if row["drifted"]],
@@ -119,7 +119,7 @@ def test_a_change_in_how_features_go_together_is_drift(model):
     users = users.sort("recency").with_columns(
         channel=users["channel"].sort(), basket=users["basket"].sort()
     )
-    result = offline.verdict(model.manifest, offline.count_table(model.scorer, Table(users)))
+    result = offline.report(model.manifest, offline.count_table(model.scorer, Table(users)))
     assert (result["status"], any(row["drifted"] for row in result["features"].values())) == (
         "drifted",
         False,

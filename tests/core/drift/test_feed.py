@@ -34,7 +34,7 @@ def first_alarm(model, users, each=10):
 
 def drift(model, *parts):
     counts = offline.count_table(model.scorer, Table(pl.concat(parts, how="vertical_relaxed")))
-    return offline.verdict(model.manifest, counts)
+    return offline.report(model.manifest, counts)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scipy.stats import kendalltau
 from idum.metrics.assessment import Assessment
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.metrics.intervals import Mean
-from idum.metrics.library_metrics import conventions
+from idum.metrics.library_metrics import library_metrics
 from idum.metrics.ranking import Ranking, regret
 
 
@@ -32,7 +32,7 @@ def summary(evidence, score):
 
 
 def estimates(evidence, score):
-    return {name: figure.values[0] for name, figure in conventions(evidence, 1, score).items()}
+    return {name: figure.values[0] for name, figure in library_metrics(evidence, 1, score).items()}
 
 
 @pytest.fixture(scope="module")

@@ -76,7 +76,7 @@ def test_the_same_users_at_another_time_get_the_same_scores(dated, day):
     assert scores["uplift_1"].filter(away(now, day) > 150).mean() > 0.3
     assert scores["uplift_1"].filter(away(now, day) < 90).mean() < 0.1
     counts = offline.count_table(dated.scorer, Table(now))
-    assert offline.verdict(dated.manifest, counts)["status"] == "stable"
+    assert offline.report(dated.manifest, counts)["status"] == "stable"
     encoder = dated.scorer.encoder
     np.testing.assert_array_equal(encoder.matrix(packed(encoder, now)), encoder.frame(then))
 
