@@ -103,7 +103,7 @@ def test_evaluate_and_compare_print_a_verdict(idum, store, tmp_path):
         ("score absent.csv --out o.csv", "No such file"),
         ("score users.csv --out o.json", "should end in"),
         ("score users.csv --out users.csv", "is the input"),
-        ("score users.csv --out o.csv --id userid", 'Did you mean "user_id"'),
+        ("score users.csv --out o.csv --id usr_id", 'Did you mean "user_id"'),
         ("score users.csv --out o.csv --version 9", "no version"),
         ("assign users.csv --out o.csv --offer c5 --budget 5", "ARM=COST"),
         ("assign users.csv --out o.csv --offer c5=5 --budget nan", "budget"),

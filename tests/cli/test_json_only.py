@@ -23,7 +23,7 @@ main.main()
 """
 TREES_ON_NEW_THREADS = """
 import numpy as np
-from idum_training import trees
+from idum_training.nuisance import trees
 
 grow = trees._boost
 # As on busy cores: the threads that grow the trees are not those that started them.
