@@ -8,7 +8,6 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
@@ -19,27 +18,31 @@ from torch.utils.data import DataLoader, StackDataset
 
 from benchmarks.markdown import print_table
 from idum_training.models.ensemble.networks import Likelihood
+from idum_training.models.ensemble.settings import EnsembleSettings
 from idum_training.models.fit import fit, schedule
+from idum_training.models.idum.basis import Basis
 from idum_training.models.inputs import Inputs
 from idum_training.models.learner import Batch, Learner, NetworkSpec
 from idum_training.models.link import Link
-from idum_training.models.settings import DEFAULT_MODEL, Hyper
 
 ROOT = Path(__file__).parents[1]
-FEATURES, FOLDS = 83, 4
+FEATURES = 83
+FOLDS = 4
 
 
 def problem(rows: int, device: str, rounds: int = 1) -> tuple[Learner, Batch]:
     """The default model's main network, which never stops early, and a log for it."""
     rng = np.random.default_rng(0)
-    x, arm = rng.standard_normal((rows, FEATURES), np.float32), rng.integers(2, size=rows)
+    x = rng.standard_normal((rows, FEATURES), np.float32)
+    arm = rng.integers(2, size=rows)
     y = (rng.random(rows) < 0.05 + 0.03 * (x[:, 0] > 0) + 0.04 * arm * (x[:, 1] > 0)).astype(float)
-    task = NetworkSpec(Inputs(x, [False] * FEATURES), Link.of(y), 2, rows, FOLDS, leading=range(12))
-    hyper = replace(Hyper(**DEFAULT_MODEL), quantiles=0, rounds=rounds, patience=rounds)
+    spec = NetworkSpec(Inputs(x, [False] * FEATURES), Link.of(y), 2, rows, FOLDS)
+    settings = EnsembleSettings(rounds=rounds, patience=rounds)
     data = {"x": x, "arm": arm, "y": y.astype(np.float32), "weight": np.ones(rows, np.float32)}
     data["fold"] = np.arange(rows) % FOLDS
     torch.manual_seed(0)
-    return Likelihood(task, hyper), {k: torch.from_numpy(v).to(device) for k, v in data.items()}
+    learner = Likelihood(spec, settings, Basis(spec.inputs, leading=range(12)))
+    return learner, {k: torch.from_numpy(v).to(device) for k, v in data.items()}
 
 
 def ours(learner: Learner, data: Batch, device: str) -> None:
@@ -53,13 +56,13 @@ def mixed_precision(learner: Learner, data: Batch, device: str) -> None:
 
 def data_loader(learner: Learner, data: Batch, device: str) -> None:
     """The same network, batch size and number of steps, with no held-out checks."""
-    size, steps = schedule(len(data["x"]), learner.hyper)
+    size, steps = schedule(len(data["x"]), learner.settings)
     workers = min(8, torch.get_num_threads() - 1)
     loader = DataLoader(
         StackDataset(**data), size, shuffle=True, num_workers=workers, pin_memory=device == "cuda"
     )
-    optimiser = torch.optim.Adam(learner.to(device).parameters(), learner.hyper.learning_rate)
-    batches = islice(chain.from_iterable(repeat(loader)), steps * learner.hyper.rounds)
+    optimiser = torch.optim.Adam(learner.to(device).parameters(), learner.settings.learning_rate)
+    batches = islice(chain.from_iterable(repeat(loader)), steps * learner.settings.rounds)
     for step, batch in enumerate(batches):
         optimiser.zero_grad()
         learner.loss(

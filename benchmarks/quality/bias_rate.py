@@ -14,16 +14,20 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from idum.metrics.ranking import average_and_stability
-from idum_training.models.baselines.global_balance import balancing_weights, fit_dgbr
+from idum_training.models.baselines.fitting import fit_dgbr
 from idum_training.models.baselines.networks import Dgbr, Gbr
 from idum_training.models.devices import seeded
 from idum_training.models.fit import fit
+from idum_training.models.global_balance import balancing_weights
 from idum_training.models.inputs import Inputs
 from idum_training.models.learner import NetworkSpec
 from idum_training.models.link import Link
-from idum_training.models.registry import hyper_for
+from idum_training.models.registry import settings_for
 
-STABLE, NOISY, ROWS, TRAINING_RATE = 8, 12, 2_000, 0.85
+STABLE = 8
+NOISY = 12
+ROWS = 2_000
+TRAINING_RATE = 0.85
 RATES = np.arange(1, 10) / 10
 STRUCTURES = ("S and V independent", "S causes V", "V causes S")
 MODELS = {"LR": "gbr", "DLR": "dgbr", "GBR": "gbr", "DGBR": "dgbr"}
@@ -49,14 +53,14 @@ def draw(structure: str, sharp: bool, rate: float, rng: np.random.Generator) -> 
 
 
 def errors(structure: str, sharp: bool, model: str, seed: int) -> tuple[float, float]:
-    rng, name = np.random.default_rng(seed), MODELS[model]
+    rng = np.random.default_rng(seed)
+    name = MODELS[model]
     x, y = draw(structure, sharp, TRAINING_RATE, rng)
-    hyper, task = (
-        hyper_for(name),
-        NetworkSpec(Inputs(x, [False] * x.shape[1]), Link.of(y), 1, len(y), 4),
-    )
+    settings = settings_for(name)
+    spec = NetworkSpec(Inputs(x, [False] * x.shape[1]), Link.of(y), 1, len(y), 4)
     with seeded(seed, torch.device("cpu"), len(y)):
-        columns, rows = task.inputs.of(x), torch.arange(len(y))
+        columns = spec.inputs.of(x)
+        rows = torch.arange(len(y))
         data = {
             "x": columns,
             "y": torch.tensor(y).float(),
@@ -65,14 +69,14 @@ def errors(structure: str, sharp: bool, model: str, seed: int) -> tuple[float, f
             "weight": torch.ones(len(y)),
         }
         if model == "GBR":
-            data["weight"] = balancing_weights(columns, hyper)
+            data["weight"] = balancing_weights(columns, settings.decorrelation)
         network = (
-            fit_dgbr(task, hyper, data)
+            fit_dgbr(spec, settings, data)
             if model == "DGBR"
-            else fit((Dgbr if name == "dgbr" else Gbr)(task, hyper), data)
+            else fit((Dgbr if name == "dgbr" else Gbr)(spec, settings), data)
         )
     tests = (draw(structure, sharp, rate, rng) for rate in RATES)
-    misses = [network(task.inputs.of(x)).mean(0)[:, 0].numpy() - y for x, y in tests]
+    misses = [network(spec.inputs.of(x)).mean(0)[:, 0].numpy() - y for x, y in tests]
     return average_and_stability(np.array([np.sqrt(np.mean(miss**2)) for miss in misses]))
 
 

@@ -13,11 +13,14 @@ from scipy.special import expit
 from idum.tables import Table
 from idum_training.data.log import read_log
 from idum_training.data.roles import Roles
-from idum_training.models.registry import hyper_for
-from idum_training.study import PreparedLog
+from idum_training.models.registry import settings_for
+from idum_training.prepared_log import PreparedLog
 
 DESIGNS = ("randomised", "targeted", "eligible", "period", "clustered", "repeated")
-ROWS, FEATURES, STORES, ROWS_OF_A_USER = 8_000, 6, 40, 4
+ROWS = 8_000
+FEATURES = 6
+STORES = 40
+ROWS_OF_A_USER = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Case:
     roles: Roles
     effect: float
 
-    def study(self) -> PreparedLog:
+    def prepared(self) -> PreparedLog:
         return PreparedLog(read_log(Table(self.log), self.roles), 0, "cpu")
 
 
@@ -34,7 +37,8 @@ def draw(design: str, seed: int, rows: int = ROWS) -> Case:
     rng = np.random.default_rng([seed, DESIGNS.index(design)])
     effect = 0.05 * (seed % 2)
     x = rng.normal(size=(rows, FEATURES))
-    columns, roles = {}, {}
+    columns = {}
+    roles = {}
     hidden = np.zeros(rows)
     offered = rng.random(rows) < rng.uniform(0.3, 0.8)
     arm = np.full(rows, "coupon")
@@ -49,18 +53,22 @@ def draw(design: str, seed: int, rows: int = ROWS) -> Case:
         late = rng.random(rows) < 0.25
         hidden = rng.normal(0, 0.6) * late
         arm = np.where(late, "new", "old")
-        columns, roles = {"week": 1 + late}, {"environment": "week"}
+        columns = {"week": 1 + late}
+        roles = {"environment": "week"}
     elif design == "clustered":
         store = rng.choice(STORES, rows, p=rng.dirichlet(np.full(STORES, 5)))
         hidden = rng.normal(0, 0.5, STORES)[store]
         x[:, -1] = rng.normal(size=STORES)[store]
         offered = (rng.permutation(STORES) % 2 == 1)[store]
-        columns, roles = {"store": store}, {"cluster": "store"}
+        columns = {"store": store}
+        roles = {"cluster": "store"}
     elif design == "repeated":
         user = rng.integers(rows // ROWS_OF_A_USER, size=rows)
-        x, offered = x[user], offered[user]
+        x = x[user]
+        offered = offered[user]
         hidden = rng.normal(0, 1.2, rows)[user]
-        columns, roles = {"user": user}, {"id": "user"}
+        columns = {"user": user}
+        roles = {"id": "user"}
     level = x[:, :3] @ rng.uniform(0.2, 0.6, 3) + 0.4 * np.abs(x[:, 3]) + hidden - 1.5
     bought = rng.random(rows) < 0.9 * expit(level) + effect * offered
     log = pl.DataFrame(x, [f"x{j}" for j in range(FEATURES)]).hstack(
@@ -72,7 +80,7 @@ def draw(design: str, seed: int, rows: int = ROWS) -> Case:
 def judge(design: str, seed: int, rows: int = ROWS) -> dict[str, np.ndarray]:
     """What the default model concludes."""
     case = draw(design, seed, rows)
-    summary = case.study().fit("idum", hyper_for("idum")).assessment.summary()
+    summary = case.prepared().fit("idum", settings_for("idum")).assessment.summary()
     intervals = [arm["average_effect"] for arm in summary["arms"].values()]
     return {
         "covered": np.array([each["low"] <= case.effect <= each["high"] for each in intervals]),

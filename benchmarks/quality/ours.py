@@ -11,18 +11,19 @@ from idum.features.encoder import Encoder
 from idum.tables import Table
 from idum_training.data.log import read_log
 from idum_training.data.roles import Roles
-from idum_training.models.registry import hyper_for
-from idum_training.study import PreparedLog
+from idum_training.models.registry import settings_for
+from idum_training.prepared_log import PreparedLog
 
 WITHOUT_ENVIRONMENT = "no-environment"
 
 
 class Ours:
     def __init__(self, problem: Problem, seed: int) -> None:
-        self.problem, self.seed = problem, seed
-        self._study = cache(self._new_study)
+        self.problem = problem
+        self.seed = seed
+        self._prepared = cache(self._prepare)
 
-    def _new_study(self, environment: str | None) -> PreparedLog:
+    def _prepare(self, environment: str | None) -> PreparedLog:
         table = self.problem.train.select(
             *self.problem.features, "t", "y", *filter(None, [environment])
         )
@@ -38,12 +39,16 @@ class Ours:
     def predict(self, contender: str) -> dict[str, NDArray[np.float64]]:
         """`idum,mask=false,no-environment` is `idum` with no mask, and with no `--environment`."""
         model, *changes = contender.split(",")
-        study = self._study(None if WITHOUT_ENVIRONMENT in changes else self.problem.environment)
+        prepared = self._prepared(
+            None if WITHOUT_ENVIRONMENT in changes else self.problem.environment
+        )
         settings = dict(change.split("=") for change in changes if change != WITHOUT_ENVIRONMENT)
         # TEED alone reads it: the features of the users that it will be judged on.
         target = Table(list(self.problem.tests.values())[-1].select(self.problem.features))
-        fitted = study.fit(model, hyper_for(model, settings), target if model == "teed" else None)
-        encoder = Encoder(fitted.job.log.features)
+        fitted = prepared.fit(
+            model, settings_for(model, settings), target if model == "teed" else None
+        )
+        encoder = Encoder(fitted.context.log.features)
         return {
             name: np.concatenate(
                 [

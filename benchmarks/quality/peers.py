@@ -25,7 +25,8 @@ class Peers:
     """
 
     def __init__(self, problem: Problem, seed: int) -> None:
-        self.problem, self.seed = problem, seed
+        self.problem = problem
+        self.seed = seed
         tables = [problem.train, *problem.tests.values()]
         every = pl.concat([table.select(problem.features) for table in tables])
         every = every.to_dummies(pl.selectors.string()).cast(pl.Float64)
@@ -33,7 +34,8 @@ class Peers:
         filled = every.with_columns(pl.all().fill_null(pl.all().min() - 1))
         self.x, *tests = np.split(filled.to_numpy(), np.cumsum([len(t) for t in tables])[:-1])
         self.tests = dict(zip(problem.tests, tests, strict=True))
-        self.t, self.y = problem.train["t"].to_numpy(), problem.train["y"].to_numpy()
+        self.t = problem.train["t"].to_numpy()
+        self.y = problem.train["y"].to_numpy()
         self.w = (
             problem.train.select(problem.environment).to_numpy() if problem.environment else None
         )

@@ -26,7 +26,8 @@ class Runs:
 
     def _one(self, name: str, seed: int, contenders: Sequence[str]) -> Run:
         problem = problems.load(name, seed, self.data)
-        peers, ours = Peers(problem, seed), Ours(problem, seed)
+        peers = Peers(problem, seed)
+        ours = Ours(problem, seed)
         return problem, {
             c: remembered(
                 self.results, name, seed, c, lambda c=c: (peers if c in PEERS else ours).predict(c)

@@ -19,7 +19,7 @@ from idum_training.models.registry import MODELS
 Rows = Iterator[Sequence[str]]
 SHIFTING = [world for world in problems.WORLDS if world != "no-effect"]
 PEER_NAMES = [peer.split("-")[1].upper() if "causalml" in peer else "Forest" for peer in PEERS]
-STUDY_SEEDS = (1, 2)
+VARIANT_SEEDS = (1, 2)
 """The tables of variants use fewer seeds: they have many rows."""
 
 
@@ -67,13 +67,14 @@ def verdicts(runs: Runs) -> Rows:
 
 def experiments(runs: Runs) -> Rows:
     """Qini area on held-out users, in extra outcomes per 1,000."""
-    contenders, scaled = ["idum", *PEERS], []
+    contenders = ["idum", *PEERS]
+    scaled = []
     yield ["Set", "idum", *PEER_NAMES, "idum less the best peer (95% interval)"]
     for name in problems.EXPERIMENTS:
         made = runs(name, contenders)
         problem = made[0][0]
         log = read_log(Table(problem.tests["shifted"]), Roles("t", "y"))
-        effects = read_design(log, folds.by_user(log, 0), 0).evidence.effects[:, 0]
+        effects = read_design(log, folds.by_user(log, 0), 0).dr_scores.effects[:, 0]
         terms = 1_000 * np.array(
             [[Ranking.by(m[c]["shifted"]).area(effects) for _, m in made] for c in contenders]
         )
@@ -97,7 +98,7 @@ def pehe(runs: Runs) -> Rows:
 def _variants(runs: Runs, contenders: Mapping[str, str], names: Sequence[str]) -> Rows:
     """Regret on shifted users; PEHE for a semi-synthetic set."""
     names = [name for name in names if name in problems.WORLDS or runs.data]
-    made = {name: runs(name, list(contenders.values()), STUDY_SEEDS) for name in names}
+    made = {name: runs(name, list(contenders.values()), VARIANT_SEEDS) for name in names}
     yield ["", *names]
     for label, c in contenders.items():
         figures = [

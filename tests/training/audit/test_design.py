@@ -10,7 +10,7 @@ from scipy.special import expit
 from benchmarks.quality import designs
 from idum import IdumError
 from idum_training import evaluate, train
-from tests.support.logs import QUICK, experiment, fitted, study_of
+from tests.support.logs import QUICK, experiment, fitted, prepare
 
 ROWS = 6_000
 a, b, c, t = map(pl.col, "abct")
@@ -28,8 +28,8 @@ def null_log(offered, rows=ROWS, seed=0, **columns):
     return frame.drop("luck", "lot")
 
 
-def effect(study, arm="1"):
-    return study.design.differences[arm][1]
+def effect(prepared, arm="1"):
+    return prepared.design.differences[arm][1]
 
 
 def holds(interval, value):
@@ -40,8 +40,8 @@ def reach(interval):
     return (interval["high"] - interval["low"]) / 2
 
 
-def said(study):
-    return " ".join(finding.message for finding in study.findings)
+def said(prepared):
+    return " ".join(finding["message"] for finding in prepared.findings)
 
 
 RULES = {
@@ -62,23 +62,23 @@ def test_a_log_that_a_rule_chose_is_refused_whatever_is_done_with_its_column(rul
     with pytest.raises(
         IdumError, match=f'^A rule chose.*"{name}".*cannot show the effect'
     ) as error:
-        study_of(frame, **({way: [name]} if way else {}))
+        prepare(frame, **({way: [name]} if way else {}))
     assert "--" not in str(error.value)
 
 
 def test_a_rule_with_a_hold_out_is_judged_among_those_who_met_it():
     frame = null_log((b > 0.5) & (pl.col("lot") < 0.9), 12_000)
-    study = study_of(frame, randomised=False)
-    assert holds(effect(study), 0)
-    assert study.design.evidence.possible.mean() == pytest.approx(0.31, abs=0.02)
+    prepared = prepare(frame, randomised=False)
+    assert holds(effect(prepared), 0)
+    assert prepared.design.dr_scores.possible.mean() == pytest.approx(0.31, abs=0.02)
     with pytest.raises(IdumError, match=r'"b", which settled.*as a feature'):
-        study_of(frame, ignore=["b"])
+        prepare(frame, ignore=["b"])
 
 
 def test_a_left_out_column_that_predicts_the_offer_is_named():
-    study = study_of(null_log(pl.col("lot") < 1 / (1 + (-b).exp())), ignore=["b", "c"])
-    assert study.design.left_out_predictors == ["b"]
-    assert 'Left out, yet predicting who got an offer: "b"' in said(study)
+    prepared = prepare(null_log(pl.col("lot") < 1 / (1 + (-b).exp())), ignore=["b", "c"])
+    assert prepared.design.left_out_predictors == ["b"]
+    assert 'Left out, yet predicting who got an offer: "b"' in said(prepared)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +94,8 @@ def test_a_left_out_column_that_predicts_the_offer_is_named():
 def test_a_note_of_the_offer_can_be_ignored_as_advised(note):
     frame = experiment(4_000).with_columns(**note)
     with pytest.raises(IdumError, match=f"--ignore {next(iter(note))}"):
-        study_of(frame)
-    assert holds(effect(study_of(frame, ignore=list(note))), 0.15)
+        prepare(frame)
+    assert holds(effect(prepare(frame, ignore=list(note))), 0.15)
 
 
 def with_sessions(rows=12_000):
@@ -109,40 +109,41 @@ def with_sessions(rows=12_000):
 def test_opposite_signs_stop_the_run_until_the_user_says_which_is_right():
     frame = with_sessions()
     with pytest.raises(IdumError, match=r'is \d+.* it is -\d+.*"sessions".*--randomised.*--targ'):
-        study_of(frame)
+        prepare(frame)
     with pytest.raises(IdumError, match=r"beyond what a lottery would allow.*--ignore sessions"):
-        study_of(frame, randomised=True)
-    assert holds(effect(study_of(frame, randomised=True, ignore=["sessions"])), 0.087)
-    assert holds(effect(study_of(frame, ignore=["sessions"])), 0.087)
-    targeted = said(study_of(frame, randomised=False))
+        prepare(frame, randomised=True)
+    assert holds(effect(prepare(frame, randomised=True, ignore=["sessions"])), 0.087)
+    assert holds(effect(prepare(frame, ignore=["sessions"])), 0.087)
+    targeted = said(prepare(frame, randomised=False))
     assert re.search(r'"sessions" predicts who.* \d+.* plain, -\d+.* adjusted', targeted)
 
 
 def test_logged_chances_refuse_a_column_that_the_offer_changed():
     with pytest.raises(IdumError, match="beyond what the logged chances would allow"):
-        study_of(with_sessions().with_columns(p=0.5), propensity="p")
+        prepare(with_sessions().with_columns(p=0.5), propensity="p")
 
 
 @pytest.mark.parametrize("roles", [{"environment": "week"}, {}], ids=["environment", "feature"])
 def test_an_arm_of_one_week_is_judged_in_that_week_alone(roles):
     frame = designs.draw("period", 0).log.rename({"offer": "t", "bought": "y"})
-    both = effect(study_of(frame, control="none", **roles), "new")
-    alone = effect(study_of(frame.filter(week=2), control="none"), "new")
+    both = effect(prepare(frame, control="none", **roles), "new")
+    alone = effect(prepare(frame.filter(week=2), control="none"), "new")
     assert reach(both) == pytest.approx(reach(alone), rel=0.15)
     assert both["estimate"] == pytest.approx(alone["estimate"], abs=0.01)
     with pytest.raises(IdumError, match="--environment week"):
-        study_of(frame, control="none", ignore=["week"])
+        prepare(frame, control="none", ignore=["week"])
 
 
 def test_an_offer_with_no_control_in_its_own_week_is_refused():
     frame = null_log(pl.col("week") > 3, week=pl.int_range(pl.len()) % 6 + 1)
     with pytest.raises(IdumError, match=r'^A rule chose.*"week"'):
-        study_of(frame, environment="week")
+        prepare(frame, environment="week")
 
 
 def by_store(stores, spell=lambda store: store, weeks=1):
     rng = np.random.default_rng(stores)
-    store, week = rng.integers(stores, size=ROWS), rng.integers(weeks, size=ROWS)
+    store = rng.integers(stores, size=ROWS)
+    week = rng.integers(weeks, size=ROWS)
     offered = np.array([rng.permutation(stores) % 2 for _ in range(weeks)])[week, store]
     y = rng.random(ROWS) < expit(rng.normal(-1, 1, stores)[store])
     frame = pl.DataFrame({"a": rng.normal(size=ROWS), "store": store, "t": offered, "y": y})
@@ -166,25 +167,25 @@ def by_store(stores, spell=lambda store: store, weeks=1):
 )
 def test_offers_drawn_by_store_get_the_advice_to_cluster(frame, roles):
     with pytest.raises(IdumError, match="--cluster store,"):
-        study_of(frame, **roles)
+        prepare(frame, **roles)
 
 
 def test_clustered_intervals_are_as_wide_as_the_stores_own_means_allow():
     frame = by_store(30)
     stores = frame.group_by("store", "t").agg(pl.col("y").mean())
     error = np.sqrt(stores.group_by("t").agg(pl.col("y").var() / pl.len())["y"].sum())
-    study = study_of(frame, cluster="store")
-    assert study.design.kind == "by_cluster"
-    assert reach(effect(study)) == pytest.approx(2.05 * error, rel=0.2)
+    prepared = prepare(frame, cluster="store")
+    assert prepared.design.kind == "by_cluster"
+    assert reach(effect(prepared)) == pytest.approx(2.05 * error, rel=0.2)
     with pytest.raises(IdumError, match="only 3 of"):
-        study_of(frame.with_columns(t=pl.col("store") < 3), cluster="store")
+        prepare(frame.with_columns(t=pl.col("store") < 3), cluster="store")
 
 
 def test_a_flag_whose_users_hardly_buy_is_a_feature():
     frame = experiment(4_000).sort("y", descending=True)
     flag = np.zeros(len(frame), bool)
     flag[:3] = flag[-484:] = True
-    assert "dormant" in [f.name for f in study_of(frame.with_columns(dormant=flag)).log.features]
+    assert "dormant" in [f.name for f in prepare(frame.with_columns(dormant=flag)).log.features]
 
 
 def test_intervals_hold_the_truth_in_every_design():
@@ -192,7 +193,7 @@ def test_intervals_hold_the_truth_in_every_design():
     covered = [
         holds(adjusted, case.effect)
         for case in cases
-        for _, adjusted in case.study().design.differences.values()
+        for _, adjusted in case.prepared().design.differences.values()
     ]
     assert np.mean(covered) >= 0.9
 
@@ -216,7 +217,7 @@ def test_an_effect_that_is_the_same_for_all_is_not_called_a_target(design):
 )
 def test_an_environment_is_a_feature_unless_it_is_a_period(column, read):
     frame = experiment(400).with_columns(column.gather(np.arange(400) % 2))
-    assert study_of(frame, environment=column.name).log.reads_environment == read
+    assert prepare(frame, environment=column.name).log.reads_environment == read
 
 
 def test_naming_a_region_as_the_environment_keeps_its_effect(tmp_path):
@@ -271,7 +272,8 @@ def test_rows_that_the_model_learnt_from_are_noticed(churn):
     for copy in (frame[:5_999], frame[:6_000].reverse(), frame[1_000:2_000]):
         with pytest.raises(IdumError, match="learnt from this log"):
             evaluate(copy, model)
-    grown, later = evaluate(frame, model), evaluate(frame[6_000:], model)
+    grown = evaluate(frame, model)
+    later = evaluate(frame[6_000:], model)
     assert "learnt from 6,000 of these rows" in grown["findings"][0]["message"]
     assert grown["arms"] == later["arms"]
 

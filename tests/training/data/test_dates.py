@@ -37,7 +37,9 @@ def fixed_day(monkeypatch):
 def visitors(rows, day, seed=1):
     """The offer works on those who have stayed away for over 120 days."""
     rng = np.random.default_rng(seed)
-    away, a, t = rng.integers(300, size=rows), rng.normal(size=rows), rng.integers(2, size=rows)
+    away = rng.integers(300, size=rows)
+    a = rng.normal(size=rows)
+    t = rng.integers(2, size=rows)
     return pl.DataFrame(
         {
             "last_visit": np.datetime64(day) - away,
@@ -70,7 +72,8 @@ def test_a_last_visit_ages_and_a_birth_date_does_not(dated):
 
 @pytest.mark.parametrize("day", [LATER, END - timedelta(200), TODAY])
 def test_the_same_users_at_another_time_get_the_same_scores(dated, day):
-    then, now = visitors(2_000, END), visitors(2_000, day)
+    then = visitors(2_000, END)
+    now = visitors(2_000, day)
     scores = dated.score(now)
     assert scores.equals(dated.score(then))
     assert scores["uplift_1"].filter(away(now, day) > 150).mean() > 0.3
@@ -122,7 +125,9 @@ def test_a_single_user_has_their_true_age(log_end, day):
 
 def test_single_users_who_cannot_be_aged_pause_a_campaign_by_name(dated):
     def alarms(users):
-        check, recent, encoder = FeedCheck(dated.scorer), Recent(), dated.scorer.encoder
+        check = FeedCheck(dated.scorer)
+        recent = Recent()
+        encoder = dated.scorer.encoder
         rows = [encoder.matrix([user]) for user in packed(encoder, users)]
         return [recent.add(check.signs(row, dated.scorer(row).ood), 1) for row in rows]
 
@@ -133,7 +138,8 @@ def test_single_users_who_cannot_be_aged_pause_a_campaign_by_name(dated):
 
 def test_a_campaigns_export_of_several_months_gives_the_true_ages(dated, tmp_path):
     with closing(FeatureStore(settings(database_url=f"sqlite:///{tmp_path}/a.db"))) as features:
-        desk, ages = Desk(features, Store(dated.path.parent)), []
+        desk = Desk(features, Store(dated.path.parent))
+        ages = []
         desk.put(offers={"1": {"cost": 1}}, audience=3_000)
         for month, send in enumerate((desk.ask, desk.mail, desk.ask)):
             day = LATER + timedelta(30 * month)

@@ -63,7 +63,7 @@ def test_named_and_useless_columns_are_not_features():
     )
     log = log_of(frame, id="who", environment="week", propensity="p", ignore=["late"])
     assert [feature.name for feature in log.features] == ["a", "b"]
-    assert {f.column: f.kind for f in log.findings} == {
+    assert {f["column"]: f["kind"] for f in log.findings} == {
         "serial": "id_like",
         "mail": "id_like",
         "same": "constant",

@@ -49,7 +49,8 @@ def test_paired_intervals_are_narrower_than_separate_ones(model, other_model):
     (second,) = (
         figures for version, figures in result["models"].items() if version != result["best"]
     )
-    paired, alone = second["against_best"]["arms"]["c5"]["area"], second["arms"]["c5"]["area"]
+    paired = second["against_best"]["arms"]["c5"]["area"]
+    alone = second["arms"]["c5"]["area"]
     assert paired["high"] - paired["low"] < 0.8 * (alone["high"] - alone["low"])
     assert second["against_best"]["incremental"]["estimate"] == pytest.approx(
         second["policy"]["incremental"]["estimate"]
@@ -66,10 +67,8 @@ def test_a_linear_model_loses_where_the_effect_is_not_linear():
 
 
 def test_a_search_resumes(tmp_path):
-    steps, options = (
-        [],
-        {"treatment": "t", "outcome": "y", "model": "tarnet", "study": tmp_path / "s.db"},
-    )
+    steps = []
+    options = {"treatment": "t", "outcome": "y", "model": "tarnet", "study": tmp_path / "s.db"}
     first = tune(experiment(600), trials=2, **options)
     second = tune(experiment(600), trials=3, progress=steps.append, **options)
     assert steps == ["Trial 3 of 3"]

@@ -54,7 +54,7 @@ def test_a_model_trained_on_a_gpu_scores_on_the_cpu(tmp_path, name):
 @needs_gpu
 def test_the_fit_loop_waits_for_the_gpu_each_round_and_not_each_step():
     learner, data = gpu.problem(100_000, "cuda")
-    learner.to("cuda").hyper = replace(learner.hyper, rounds=2)
+    learner.to("cuda").settings = replace(learner.settings, rounds=2)
     torch.cuda.set_sync_debug_mode("warn")
     try:
         with pytest.warns(UserWarning, match="synchroniz") as waits:

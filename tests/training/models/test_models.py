@@ -8,18 +8,18 @@ import torch
 from idum.tables import Table
 from idum_training import simulate, train
 from idum_training.export.onnx_graph import export
-from idum_training.models.registry import MODELS, hyper_for
-from tests.support.logs import QUICK, experiment, fitted, shop_users, study_of
+from idum_training.models.registry import MODELS, settings_for
+from tests.support.logs import QUICK, experiment, fitted, prepare, shop_users
 
 
 @pytest.fixture(scope="module")
-def study():
-    return study_of(experiment(4_000))
+def prepared():
+    return prepare(experiment(4_000))
 
 
 def scores(result, frame):
     x = torch.tensor(
-        frame.select(f.name for f in result.job.log.features).to_numpy(), dtype=torch.float32
+        frame.select(f.name for f in result.context.log.features).to_numpy(), dtype=torch.float32
     )
     return [output.numpy() for output in result.served(x)]
 
@@ -35,13 +35,14 @@ def test_the_default_model_finds_the_true_uplift_of_each_arm(model):
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "idum"])
-def test_every_model_finds_who_responds_and_exports(study, name):
+def test_every_model_finds_who_responds_and_exports(prepared, name):
     users = experiment(1_000, seed=1)
-    result = study.fit(name, hyper_for(name, QUICK), Table(users))
-    uplift, responds = scores(result, users)[1][:, 0], users["a"].to_numpy() > 0
+    result = prepared.fit(name, settings_for(name, QUICK), Table(users))
+    uplift = scores(result, users)[1][:, 0]
+    responds = users["a"].to_numpy() > 0
     assert uplift[responds].mean() - uplift[~responds].mean() > 0.12
     assert uplift.mean() == pytest.approx(0.15, abs=0.04)
-    export(result.served, result.job.log.x)
+    export(result.served, result.context.log.x)
 
 
 def test_an_effect_that_jumps_is_drawn_sharply():
@@ -51,7 +52,8 @@ def test_an_effect_that_jumps_is_drawn_sharply():
 
 
 def test_the_same_seed_gives_the_same_model_and_leaves_global_state_alone():
-    frame, state = experiment(500), torch.get_rng_state()
+    frame = experiment(500)
+    state = torch.get_rng_state()
     first, second = (scores(fitted(frame), frame)[1] for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert torch.equal(state, torch.get_rng_state())
@@ -84,7 +86,8 @@ def test_a_trend_in_both_coupons_and_sales_is_not_uplift(name):
 
 
 def test_an_arm_is_not_offered_to_users_unlike_any_who_got_it(tmp_path):
-    rng, frame = np.random.default_rng(0), experiment(6_000)
+    rng = np.random.default_rng(0)
+    frame = experiment(6_000)
     tier = rng.choice(["gold", "silver", "bronze"], len(frame))
     large = (tier == "gold") & (rng.random(len(frame)) < 0.4)
     frame = frame.with_columns(

@@ -5,26 +5,29 @@ import polars as pl
 import pytest
 
 from idum_training import simulate
-from idum_training.models.registry import hyper_for
+from idum_training.models.registry import settings_for
 from idum_training.simulation.targeted import CAUSES, ECHOES
-from tests.support.logs import study_of
+from tests.support.logs import prepare
 
 ROWS = 40_000
 
 
 def dropped(frame, **roles):
-    return set(study_of(frame, environment="week", **roles).unstable(hyper_for("idum")))
+    return set(prepare(frame, environment="week", **roles).unstable(settings_for("idum")))
 
 
 def weekly(seed, users=None, strength=1.0, follower=None):
     """`a` and `b` cause the effect. `users` changes the features by week; `follower` makes `v`."""
     rng = np.random.default_rng(seed)
-    week, x = rng.integers(6, size=ROWS), rng.normal(size=(ROWS, 6))
+    week = rng.integers(6, size=ROWS)
+    x = rng.normal(size=(ROWS, 6))
     x = x if users is None else users(x, week)
     effect = np.broadcast_to(strength, 6)[week] * (
         0.1 + 0.07 * np.tanh(x[:, 0]) + 0.06 * np.tanh(x[:, 1])
     )
-    base, t, luck = 0.2 + 0.1 * np.tanh(x[:, 2]), rng.integers(2, size=ROWS), rng.random(ROWS)
+    base = 0.2 + 0.1 * np.tanh(x[:, 2])
+    t = rng.integers(2, size=ROWS)
+    luck = rng.random(ROWS)
     frame = pl.DataFrame(x, list("abcdef")).with_columns(week=week, t=t, y=luck < base + t * effect)
     if follower is None:
         return frame

@@ -58,7 +58,7 @@ def _score(column: Column, residuals: Floats, variances: Floats, unit: Integers 
 
 
 def _bins(column: Column) -> Integers:
-    """Sixths of a number, with a bin of its own for a value on an edge; or the categories."""
+    """[rows]: a bin for each sixth of a number and for each value on an edge; or the categories."""
     cells = np.nan_to_num(column.cells, nan=-np.inf)
     if column.categorical:
         _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)

@@ -80,7 +80,11 @@ def _clusters(column: Column, rows: Indices, residuals: Floats, period: Integers
 
 
 def _follows_the_number(means: Floats, sizes: Integers) -> bool:
-    """Neighbouring values get much the same arms under a rule, and unrelated ones by lot."""
+    """Whether neighbouring values get similar arms, as under a rule on that number.
+
+    Clusters that were drawn at random show no such order. `means` is each value's mean treatment
+    residual [values, 1 + arms].
+    """
     weight = np.minimum(sizes[1:], sizes[:-1])
     steps = (weight * np.diff(means, axis=0) ** 2).sum()
     return bool(steps < 0.4 * (weight * (means[1:] ** 2 + means[:-1] ** 2)).sum())
@@ -96,6 +100,7 @@ def _advice(name: str, groups: int, instead: str = "") -> IdumError:
 
 
 def _check_enough(log: Log, unit: Integers) -> None:
+    """Raise if an arm went to too few clusters."""
     for arm, label in enumerate(log.arms.labels):
         if (clusters := len(np.unique(unit[log.arm == arm]))) < FEWEST_CLUSTERS:
             raise IdumError(

@@ -17,11 +17,13 @@ from idum_training.audit.clusters import refuse_clusters
 from idum_training.audit.rules import refuse_hidden_rules, refuse_no_overlap
 from idum_training.data.log import Log
 from idum_training.nuisance.estimates import Nuisance, fit_nuisance
-from idum_training.nuisance.propensity import Propensity, estimate_propensity, lottery
+from idum_training.nuisance.propensity import Propensity, arm_shares, estimate_propensity
 
 
 @dataclass(frozen=True)
 class Design:
+    """How a log's offers were given out, and the nuisance models that adjust for it."""
+
     log: Log
     nuisance: Nuisance
     predictors: list[str]
@@ -40,16 +42,17 @@ class Design:
         return "randomised" if self.nuisance.randomised else "by_period"
 
     @cached_property
-    def evidence(self) -> DoublyRobustScores:
-        """With the outcome turned over where lower is better, so that a gain is positive."""
-        evidence = self.nuisance.evidence(self.log.unit)
-        return evidence.negated() if self.log.roles.lower_is_better else evidence
+    def dr_scores(self) -> DoublyRobustScores:
+        """Doubly robust scores, negated where lower is better, so that a gain is positive."""
+        dr_scores = self.nuisance.dr_scores(self.log.unit)
+        return dr_scores.negated() if self.log.roles.lower_is_better else dr_scores
 
     @cached_property
     def differences(self) -> dict[str, tuple[Interval | None, Interval | None]]:
         """For each arm, the plain difference from control in each period, and the adjusted one."""
-        log, adjusted = self.log, self.evidence
-        chances = Propensity(lottery(log))
+        log = self.log
+        adjusted = self.dr_scores
+        chances = Propensity(arm_shares(log))
         means = np.bincount(log.arm, adjusted.y) / log.arms.sizes
         plain = replace(
             adjusted,
@@ -63,10 +66,11 @@ class Design:
         }
 
     def refuse_opposite_signs(self, would_spend: bool = False) -> None:
-        """A column that the offer changed looks just like one that chose who got it.
+        """Raise if adjusting for the features reverses the sign of an arm's effect.
 
-        Where adjusting for it turns the effect round, only the user can say which it is. An
-        adjusted effect that may be zero needs no answer, unless the model `would_spend` on it.
+        A feature that the offer changed (a mediator) looks just like one that chose who got it (a
+        confounder), and only the user can say which it is. An adjusted effect that may be zero
+        needs no answer, unless the model `would_spend` on it.
         """
         if self.kind != "targeted" or self.log.roles.randomised is not None:
             return
@@ -86,16 +90,19 @@ class Design:
 
 
 def read_design(log: Log, fold: Integers, seed: int) -> Design:
-    """`fold` keeps each unit's rows together."""
+    """Find the propensities, run the checks that need them, and fit the nuisance models.
+
+    `fold` [rows] must keep each user's or cluster's rows together.
+    """
     known = _known_chances(log)
-    refuse_clusters(log, lottery(log) if known is None else known)
+    refuse_clusters(log, arm_shares(log) if known is None else known)
     if known is None:
         propensity = estimate_propensity(log, *log.confounders, fold, seed)
     else:
         propensity = Propensity(known)
     refuse_no_overlap(log, propensity)
 
-    predictors = imbalanced(log, log.columns, lottery(log) if known is None else known)
+    predictors = imbalanced(log, log.columns, arm_shares(log) if known is None else known)
     if known is not None:
         _refuse_imbalance(log, [name for name in predictors if name not in log.roles.keep])
         predictors = []
@@ -104,28 +111,30 @@ def read_design(log: Log, fold: Integers, seed: int) -> Design:
         predictors = named[:3] or [log.roles.environment or log.features[0].name]
 
     left_out = {column.name: column for column in log.side_columns if column.use != "feature"}
-    telling = imbalanced(log, list(left_out.values()), propensity.by_arm)
+    left_out_predictors = imbalanced(log, list(left_out.values()), propensity.by_arm)
     if known is None and log.logged is None:
-        ignored = [left_out[name] for name in telling if left_out[name].use == "ignored"]
+        ignored = [
+            left_out[name] for name in left_out_predictors if left_out[name].use == "ignored"
+        ]
         refuse_hidden_rules(log, ignored, propensity, fold, seed)
-    design = Design(log, fit_nuisance(log, propensity, fold, seed), predictors, telling)
+    design = Design(log, fit_nuisance(log, propensity, fold, seed), predictors, left_out_predictors)
     design.refuse_opposite_signs()
     return design
 
 
 def _known_chances(log: Log) -> Floats | None:
-    """[rows, 1 + arms], if the log or the user tells them."""
+    """[rows, 1 + arms]: each arm's chance, if it is logged or the log is declared randomised."""
     if log.logged is None:
-        return lottery(log) if log.roles.randomised else None
+        return arm_shares(log) if log.roles.randomised else None
     if log.logged.every_arm is not None:
         return log.logged.every_arm
-    plain = lottery(log)
+    plain = arm_shares(log)
     agrees = np.allclose(log.logged.received, plain[np.arange(len(plain)), log.arm], rtol=0.2)
     return plain if agrees else None
 
 
 def _refuse_imbalance(log: Log, names: list[str]) -> None:
-    """Under known chances nothing that came before the offer can predict it."""
+    """Raise if these features predict the arm, which known chances should rule out."""
     if not names:
         return
     claim = "a lottery" if log.logged is None else "the logged chances"

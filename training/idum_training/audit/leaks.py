@@ -12,7 +12,7 @@ from idum_training.data.log import Log
 
 SAMPLE_ROWS = 200_000
 EXPECTED_EXCEPTIONS = 15
-"""A group shows no variation by chance with a probability of about e to the minus this."""
+"""With this many exceptions expected, the probability of seeing none is about exp(-15)."""
 STRAY_SHARE = 0.02
 """Real logs have a few stray rows: this share of the expected exceptions is let pass."""
 FUNNEL_SHARE = 0.3
@@ -23,6 +23,7 @@ BINS = 64
 
 
 def refuse_leaks(log: Log) -> None:
+    """Raise if any feature looks recorded after the offer. The error names them all."""
     rows = np.random.default_rng(0).permutation(len(log.y))[:SAMPLE_ROWS]
     treated = log.arm[rows] > 0
     y = log.y[rows]
@@ -32,7 +33,7 @@ def refuse_leaks(log: Log) -> None:
         if column.name in log.roles.keep or column.name == log.roles.environment:
             continue
         rank = _ranks(np.nan_to_num(column.cells[rows], nan=-np.inf))
-        if why := _fixed_only_in(rank, ~treated, "users with no offer"):
+        if why := _constant_only_in(rank, ~treated, "users with no offer"):
             if marks_exactly(column, log.arm > 0) and not records_the_offer(column, log):
                 raise rule_error([column.name])
         else:
@@ -52,7 +53,8 @@ def refuse_leaks(log: Log) -> None:
 
 
 def _gives_away_outcome(rank: Floats, happened: Flags, y_rank: Floats, outcome: str) -> str | None:
-    if why := _fixed_only_in(rank, ~happened, f"rows where {outcome} is 0") or _fixed_only_in(
+    """Why a feature with these ranks [rows] looks like a record of the outcome, or None."""
+    if why := _constant_only_in(rank, ~happened, f"rows where {outcome} is 0") or _constant_only_in(
         rank, happened, f"rows where {outcome} is not 0", FUNNEL_SHARE
     ):
         return why
@@ -70,8 +72,13 @@ def _midranks(counts: NDArray[np.intp]) -> Floats:
     return (counts.cumsum() - counts / 2) / counts.sum()
 
 
-def _fixed_only_in(rank: Floats, group: Flags, words: str, least_share: float = 0.0) -> str | None:
-    """One value throughout the group, though the rest so often have another that some should."""
+def _constant_only_in(
+    rank: Floats, group: Flags, words: str, least_share: float = 0.0
+) -> str | None:
+    """A reason, if the feature has one value throughout `group` and often another outside it.
+
+    `words` name the group in that reason. At least `least_share` of the other rows must differ.
+    """
     if group.all() or not group.any():
         return None
     other = rank != np.median(rank[group])
@@ -90,7 +97,10 @@ def _fixed_only_in(rank: Floats, group: Flags, words: str, least_share: float = 
 
 
 def _separates(rank: Floats, group: Flags) -> bool:
-    """The group's share in each bin, learnt on half the rows, sorts the other half nearly right."""
+    """Whether the feature alone tells who is in `group`, by its AUC on half of the rows.
+
+    The predictor is the group's share in each bin of the feature, learnt on the other half.
+    """
     bins = (rank * BINS).astype(np.int64)
     sizes = np.bincount(bins[::2], minlength=BINS)
     shares = (np.bincount(bins[::2], group[::2], BINS) + group.mean()) / (sizes + 1)

@@ -1,4 +1,4 @@
-"""Offers that a rule gave out. With nobody alike on its other side, no effect can be measured."""
+"""Refuse a log with no overlap: a rule chose who got the offer, so no control user is alike."""
 
 import re
 import shlex
@@ -15,10 +15,10 @@ from idum_training.nuisance.propensity import Propensity, estimate_propensity
 
 FEWEST_ROWS = 10
 LEAST_OVERLAP = 0.03
-"""An estimate blurs the edge of a rule. So where a smaller share of the users is comparable, or of
-the arm's variance is left to chance, it may be none."""
-LOTTERY_SHARE = 0.25
-"""No blur leaves so much to chance, so a small experiment inside a large log passes."""
+"""The least share of users who are comparable, and of the arm's variance that is unexplained. An
+estimate blurs the edge of a rule, so a smaller share may really be none."""
+RANDOM_SHARE = 0.25
+"""With so much unexplained there is overlap, so a small experiment inside a large log passes."""
 HIDDEN_SHARE = 1 / 3
 """Left-out columns are a rule if they show that so many more users were no evidence of an arm."""
 STRAY_SHARE = 0.01
@@ -30,7 +30,7 @@ _OFFER_WORDS = re.compile(
 
 
 def refuse_no_overlap(log: Log, propensity: Propensity) -> None:
-    """Each arm needs users who could have got it or control, and some who did get each."""
+    """Raise unless each arm has users who could have got it or control, and some got each."""
     for arm in range(1, len(log.arms.labels)):
         if not _overlaps(log, propensity, arm):
             names = [*(feature.name for feature in log.features), log.roles.environment or ""]
@@ -42,7 +42,11 @@ def refuse_no_overlap(log: Log, propensity: Propensity) -> None:
 def refuse_hidden_rules(
     log: Log, left_out: Sequence[Column], propensity: Propensity, fold: Integers, seed: int
 ) -> None:
-    """Leaving a column out does not undo what it decided. `left_out` each predict the arm."""
+    """Raise if columns that the model does not read settled who got an offer.
+
+    `left_out` are those that predict the arm. The propensity is estimated again with them, and must
+    still leave overlap.
+    """
     treated = log.arm > 0
     for column in left_out:
         if marks_exactly(column, treated) and not records_the_offer(column, log):
@@ -72,6 +76,7 @@ def refuse_hidden_rules(
 
 
 def _overlaps(log: Log, propensity: Propensity, arm: int) -> bool:
+    """Whether enough rows could have got either this arm or control."""
     possible = propensity.possible(log.arm)[:, arm - 1]
     if min((log.arm[possible] == each).sum() for each in (0, arm)) < FEWEST_ROWS:
         return False
@@ -81,10 +86,11 @@ def _overlaps(log: Log, propensity: Propensity, arm: int) -> bool:
     got = log.arm[rows] == arm
     pair = propensity.by_arm[rows][:, [0, arm]] + 1e-12
     unexplained = np.mean((got - pair[:, 1] / pair.sum(1)) ** 2) / got.var()
-    return bool(min(possible.mean(), unexplained) >= LEAST_OVERLAP or unexplained >= LOTTERY_SHARE)
+    return bool(min(possible.mean(), unexplained) >= LEAST_OVERLAP or unexplained >= RANDOM_SHARE)
 
 
 def rule_error(columns: Sequence[str], arm: str | None = None) -> IdumError:
+    """The error for a log in which these columns settled who got the arm."""
     offer = "an offer" if arm is None else quoted(arm)
     return IdumError(
         f"A rule chose who got {offer}: {listed(columns)} tell{'s' * (len(columns) == 1)} it "
@@ -96,7 +102,7 @@ def rule_error(columns: Sequence[str], arm: str | None = None) -> IdumError:
 
 
 def marks_exactly(column: Column, treated: Flags) -> bool:
-    """It has one value in control, and never that value among the treated."""
+    """Whether the column has one value in control, and never that value among the treated."""
     differs = _differs(column, ~treated)
     return bool(max(differs[~treated].mean(), 1 - differs[treated].mean()) <= STRAY_SHARE)
 
@@ -116,11 +122,12 @@ def records_the_offer(column: Column, log: Log) -> bool:
 
 
 def _differs(column: Column, group: Flags) -> Flags:
-    """[rows]: the value is not the group's middle one."""
+    """[rows]: whether the value differs from the median in `group`."""
     cells = np.nan_to_num(column.cells, nan=-np.inf)
     return cells != np.quantile(cells[group], 0.5, method="lower")
 
 
 def _either_rare(propensity: Propensity, arm: Integers) -> Flags:
+    """[rows, arms]: the arm, or control, is rare for users like this one."""
     rare = propensity.rare(arm)
     return rare[:, 1:] | rare[:, :1]

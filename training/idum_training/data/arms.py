@@ -18,6 +18,8 @@ PLAIN = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
 
 @dataclass(frozen=True)
 class Arms:
+    """The labels of a treatment column, and which of them each row got."""
+
     control: str
     names: tuple[str, ...]
     received: Integers
@@ -30,12 +32,14 @@ class Arms:
 
     @property
     def sizes(self) -> NDArray[np.intp]:
+        """[1 + arms]: the number of rows in control, then in each arm."""
         return np.bincount(self.received)
 
 
 def read_arms(column: pl.Series, control: str | None) -> Arms:
     """Labels that differ only in case or spacing are one arm, under its commonest spelling."""
-    name, labels = quoted(column.name), values.labels(column).rename("label")
+    name = quoted(column.name)
+    labels = values.labels(column).rename("label")
     if labels.has_nulls():
         problem = "the arm is blank. Give control a label of its own, and name it with --control"
         raise values.at_row(column.name, labels.is_null().arg_true()[0] + 1, problem)

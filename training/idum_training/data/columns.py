@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from idum.arrays import Indices
 from idum.errors import IdumError, quoted
 from idum.features.schema import MOST_CATEGORIES, Feature, describe_all
+from idum.metrics.results import Finding
 from idum.tables import find_column, values
 from idum.tables.export_columns import PREFIX
 from idum_training.data.environments import is_period
-from idum_training.data.finding import Finding
+from idum_training.data.finding import new_finding
 from idum_training.data.roles import Roles
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^(index|row|unnamed: \d+)$)|[a-z]I[dD]$")
@@ -61,9 +62,9 @@ def choose_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], l
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         judged = list(pool.map(judge, described))
     features = [each for each in judged if isinstance(each, Feature)]
-    findings = [each for each in judged if isinstance(each, Finding)]
+    findings = [each for each in judged if not isinstance(each, Feature)]
     if not features:
-        reasons = "".join(f" {finding.message}" for finding in findings)
+        reasons = "".join(f" {finding['message']}" for finding in findings)
         raise IdumError(f"The log has no feature to tell users apart by.{reasons}")
     return features, findings
 
@@ -102,24 +103,27 @@ def _is_text(labels: pl.Series) -> bool:
 
 
 def _useless(column: pl.Series, feature: Feature) -> Finding | None:
+    """Why the column should be no feature, if it is constant or looks like an id."""
     name = quoted(column.name)
     if feature.kind == "category":
         cells = values.labels(column).alias(column.name)
     else:
         cells = pl.Series(column.name, feature.numbers(column), nan_to_null=True)
     if cells.min() == cells.max() and cells.n_unique() == 1:
-        return Finding("constant", f"Column {name} never varies, so it is left out.", column.name)
+        return new_finding(
+            "constant", f"Column {name} never varies, so it is left out.", column.name
+        )
     if not _id_like(cells):
         return None
     message = (
         f"Column {name} looks like an id ({cells.n_unique():,} distinct values), so it is left "
         "out. Name it with --id if it is the user's, or with --keep if it is a feature."
     )
-    return Finding("id_like", message, column.name)
+    return new_finding("id_like", message, column.name)
 
 
 def _id_like(cells: pl.Series) -> bool:
-    """`cells` are text or numbers."""
+    """Whether the values, text or numbers, name rows more than they describe them."""
     numeric = cells.dtype != pl.String
     if numeric and (cells.head(1_000) % 1 != 0).any():  # No id has a fraction.
         return False

@@ -21,9 +21,11 @@ _PERIOD_LABEL = re.compile(rf"{dates.MONTH_NAME}([ -]?\d+)?|(19|20)\d\d\D.*|(w|w
 
 @dataclass(frozen=True)
 class Environments:
+    """Each row's period or region, both as written and joined into at most 12 groups."""
+
     names: tuple[str, ...]
     group: Integers
-    """[rows]: the place of the row's group in `names`."""
+    """[rows]: the index of the row's group in `names`."""
     exact: Matrix
     """[rows]: a code for the row's own value, for use as a confounder."""
     ordered: bool
@@ -46,7 +48,8 @@ def is_period(column: pl.Series) -> bool:
 
 def read_environments(column: pl.Series) -> Environments:
     """Past 12 values, neighbouring numbers or dates are joined, or else the smallest categories."""
-    ordered, labels = describe(column).kind == "number", values.labels(column)
+    ordered = describe(column).kind == "number"
+    labels = values.labels(column)
     keys = pl.Series(values.numbers(column), nan_to_null=True) if ordered else labels
     if keys.has_nulls():
         problem = "the environment is missing. Fill it in, or remove the row"

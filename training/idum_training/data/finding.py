@@ -1,15 +1,8 @@
-"""One thing that the user should know about their log."""
+"""Make a finding: one thing that the user should know about their log."""
 
-from dataclasses import dataclass
-
-from idum.metrics import results
+from idum.metrics.results import Finding
 
 
-@dataclass(frozen=True)
-class Finding:
-    kind: str
-    message: str
-    column: str | None = None
-
-    def stored(self) -> results.Finding:
-        return {"kind": self.kind, "message": self.message, "column": self.column}
+def new_finding(kind: str, message: str, column: str | None = None) -> Finding:
+    """`kind` is for programs, `message` is for people, and `column` is the one at issue."""
+    return {"kind": kind, "message": message, "column": column}

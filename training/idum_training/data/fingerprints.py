@@ -69,7 +69,7 @@ class Fingerprints:
         return cls(*(column.to_numpy() for column in pl.read_parquet(content)))
 
     def found_in(self, other: Self) -> Flags:
-        """[other's rows]: those that may be copies of these rows. None, if no copying shows.
+        """[other's rows]: which may be copies of these rows. All false, unless copying shows.
 
         Equal features alone prove nothing: users come back, and plain features repeat. A copy shows
         when buyers come back with the very same arm and outcome. Every row with known features is

@@ -11,9 +11,9 @@ FEWEST_HELD_OUT_ENVIRONMENTS = 3
 
 
 def by_user(log: Log, seed: int) -> Integers:
-    """A user's or a cluster's rows stay together.
+    """[rows]: each row's fold, stratified by arm and by whether the outcome is 0.
 
-    Each arm, and its rare outcomes, are spread evenly.
+    A user's or a cluster's rows stay in one fold.
     """
     user = np.arange(len(log.y)) if log.unit is None else log.unit
     stratum = np.zeros(user.max() + 1, np.int64)
@@ -29,13 +29,17 @@ def by_user(log: Log, seed: int) -> Integers:
 
 
 def by_environment(log: Log) -> Integers | None:
-    """Whole environments held out. None where a user or most of an arm would cross a fold."""
+    """[rows]: folds made of whole environments.
+
+    None where there are too few, or where a user or most of an arm would cross a fold.
+    """
     if log.environments is None or len(log.environments.names) < FEWEST_HELD_OUT_ENVIRONMENTS:
         return None
     if log.reads_environment:  # Later users come from these same environments.
         return None
     sizes = np.bincount(log.environments.group)
-    filled, fold_of = np.zeros(min(FOLDS, len(sizes))), np.zeros(len(sizes), np.int64)
+    filled = np.zeros(min(FOLDS, len(sizes)))
+    fold_of = np.zeros(len(sizes), np.int64)
     for group in np.argsort(-sizes, kind="stable"):
         fold_of[group] = filled.argmin()
         filled[filled.argmin()] += sizes[group]

@@ -13,13 +13,13 @@ from idum.errors import IdumError, quoted
 from idum.features.encoder import Encoder
 from idum.features.schema import Feature
 from idum.metrics.assessment import Assessment
-from idum.metrics.results import Stability
+from idum.metrics.results import Finding, Stability
 from idum.tables import Table, values
 from idum.tables.ids import canonical_ids, user_ids
 from idum_training.data.arms import Arms, read_arms
 from idum_training.data.columns import Column, choose_features, side_columns
 from idum_training.data.environments import Environments, read_environments
-from idum_training.data.finding import Finding
+from idum_training.data.finding import new_finding
 from idum_training.data.fingerprints import Fingerprints, hash_rows
 from idum_training.data.logged_chances import LoggedChances, filled, read_chances
 from idum_training.data.roles import Roles
@@ -28,13 +28,15 @@ from idum_training.data.rows import Rows, Widened
 
 @dataclass(frozen=True)
 class Log:
+    """A log as arrays. `x` is [rows, features], with NaN for a gap, and `y` is [rows]."""
+
     roles: Roles
     features: tuple[Feature, ...]
     x: Matrix
     arms: Arms
     y: Floats
     source_row: Indices
-    """[rows]: where each row stands in the table."""
+    """[rows]: each row's index in the table."""
     unit: Integers | None = None
     """[rows]: a code for each cluster, or for each user where some have several rows."""
     environments: Environments | None = None
@@ -45,6 +47,7 @@ class Log:
 
     @property
     def arm(self) -> Integers:
+        """[rows]: the arm received. Control is 0."""
         return self.arms.received
 
     @property
@@ -73,6 +76,7 @@ class Log:
         return Widened(self.x, exact[:, None]), [*self.categorical, not self.environments.ordered]
 
     def without(self, names: Collection[str]) -> Self:
+        """The same rows, without the features of these names."""
         kept = [j for j, feature in enumerate(self.features) if feature.name not in names]
         if len(kept) == len(self.features):
             return self
@@ -102,11 +106,13 @@ class Log:
         )
 
     def by_environment(self, assessment: Assessment) -> dict[str, Stability] | None:
+        """An assessment's figures in each of this log's environments, if it has any."""
         if self.environments is None:
             return None
         return assessment.by_environment(self.environments.group, self.environments.names)
 
     def fingerprints(self) -> Fingerprints:
+        """Hashes by which a later log can be checked for copies of these rows."""
         # An age changes with the moment that it is taken at, so a copied row may have another.
         lasting = self.without([feature.name for feature in self.features if feature.ageing])
         return Fingerprints.of(lasting.x, self.arms.labels, self.arm, self.y)
@@ -122,12 +128,17 @@ class Log:
 
 
 def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = None) -> Log:
-    """`features` are those of a trained model; without them, every free column becomes one."""
+    """Read and check a table's columns in their roles.
+
+    `features` are those of a trained model; without them, every free column becomes one.
+    """
     roles = roles.spelled_as_in(table)
     frame = table.read()
     findings = []
     if table.blank_rows:
-        findings.append(Finding("blank_rows", f"{table.blank_rows:,} blank rows were passed over."))
+        findings.append(
+            new_finding("blank_rows", f"{table.blank_rows:,} blank rows were passed over.")
+        )
 
     arms = read_arms(frame[roles.treatment], values.label(roles.control))
     y = filled(frame[roles.outcome], "Write 0 where nothing happened, or remove the row")
@@ -159,7 +170,7 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
 
 
 def _units(frame: pl.DataFrame, roles: Roles) -> Integers | None:
-    """What is independent of the rest of the log: a cluster, else a user. None if it is a row."""
+    """[rows]: a code for each cluster, else for each user. None if the rows are independent."""
     names = None if roles.id is None else canonical_ids(user_ids(frame[roles.id]))
     if roles.cluster is not None:
         names = values.labels(frame[roles.cluster])

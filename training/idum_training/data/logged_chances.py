@@ -14,6 +14,8 @@ from idum_training.data.arms import Arms
 
 @dataclass(frozen=True)
 class LoggedChances:
+    """The propensities that were recorded when the offers were given out."""
+
     column: str | None
     received: Floats
     """[rows]: the probability of the arm that the row got."""
@@ -26,7 +28,10 @@ class LoggedChances:
 
 
 def read_chances(frame: pl.DataFrame, arms: Arms, column: str | None) -> LoggedChances | None:
-    """An export's chances are found without being named, and so is its own `propensity`."""
+    """The logged chances, from a campaign's export or else from `column`; None with neither.
+
+    An export's columns are found without being named, its own `propensity` included.
+    """
     if (exported := _exported(frame, arms)) is not None:
         for name in (PREFIX + PROPENSITY, PROPENSITY):
             column = column or find_column(name, frame.columns)
@@ -75,10 +80,11 @@ def _exported(frame: pl.DataFrame, arms: Arms) -> Floats | None:
 
 
 def _of_arm_received(logged: Floats, arms: Arms, column: str) -> Floats:
-    """The column is the chance of the arm received or, with one arm, may be the chance of that.
+    """[rows]: the chance of the arm received, from a column that may be read in two ways.
 
-    The treated rows read the same either way. Under the right reading the inverse chances of
-    control's rows, and of each arm's, add up to the rows that could have got either.
+    With one arm, the column may instead hold every row's chance of that arm. The treated rows read
+    the same either way. Under the right reading the inverse chances of control's rows, and of each
+    arm's, add up to the rows that could have got either.
     """
     control = arms.received == 0
     readings = [logged, np.where(control, 1 - logged, logged)][: 1 + (len(arms.names) == 1)]

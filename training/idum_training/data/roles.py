@@ -3,15 +3,42 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Required, Self, TypedDict
 
 from idum.errors import IdumError, listed
 from idum.tables import Table
 
 
+class _DesignRoles(TypedDict, total=False):
+    control: str | int | None
+    id: str | None
+    environment: str | None
+    propensity: str | None
+    cluster: str | None
+    randomised: bool | None
+
+
+class TrainingRoles(_DesignRoles, total=False):
+    """The keyword arguments of `train`, `compare` and `tune` that become `Roles`."""
+
+    treatment: Required[str]
+    outcome: Required[str]
+    ignore: Sequence[str]
+    categorical: Sequence[str]
+    keep: Sequence[str]
+    lower_is_better: bool
+
+
+class EvaluationRoles(_DesignRoles, total=False):
+    """Those of `evaluate` and `compare_stored`. A column not named is found as in training."""
+
+    treatment: str | None
+    outcome: str | None
+
+
 @dataclass(frozen=True)
 class Roles:
-    """Every column that is not named here is a feature."""
+    """Which column is what. Every column that is not named here is a feature."""
 
     treatment: str
     outcome: str
@@ -42,6 +69,7 @@ class Roles:
         return [name for name in (*single, cluster) if name is not None]
 
     def spelled_as_in(self, table: Table) -> Self:
+        """The same roles, with each name spelt as in the table's header."""
         spelled = replace(
             self,
             treatment=table.column(self.treatment),

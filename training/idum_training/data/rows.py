@@ -35,7 +35,7 @@ Rows: TypeAlias = Matrix | Widened
 
 
 def each_fold(predict: Callable[[int, Matrix], Floats], x: Rows, fold: Integers) -> Floats:
-    """Each row's prediction from its own fold's model, in the rows' order."""
+    """Each row's out-of-fold prediction: `predict(k, rows)` is called on the rows of fold k."""
     parts = [
         predict(k, x[rows])
         for k in range(fold.max() + 1)
@@ -48,16 +48,17 @@ def each_fold(predict: Callable[[int, Matrix], Floats], x: Rows, fold: Integers)
 
 
 def importance_sample(sizes: Floats, seed: int) -> tuple[Indices, Floats]:
-    """About `MOST_ROWS` rows, and the chance that each had: a large error is always kept.
+    """The indices of about `MOST_ROWS` rows, and each one's probability of inclusion.
 
-    This is minimal variance sampling (Ibragimov and Gusev, 2019). Under weights of one over the
-    chance, a fifth of a log with a 3% outcome is seven eighths as precise as all of it.
+    A row is likelier to be drawn the larger its error in `sizes` [rows]. This is minimal variance
+    sampling (Ibragimov and Gusev, 2019). Under weights of one over that probability, a fifth of a
+    log with a 3% outcome is seven eighths as precise as all of it.
     """
     if len(sizes) <= MOST_ROWS:
         return np.arange(len(sizes)), np.ones(len(sizes))
     # The floor keeps rows whose error is small now, and may not be for a better model.
-    chances = np.abs(sizes) + 0.25 * np.abs(sizes).mean() + 1e-30
+    inclusion = np.abs(sizes) + 0.25 * np.abs(sizes).mean() + 1e-30
     for _ in range(20):
-        chances = (chances * MOST_ROWS / chances.sum()).clip(max=1)
-    rows = np.flatnonzero(np.random.default_rng(seed).random(len(sizes)) < chances)
-    return rows, chances[rows]
+        inclusion = (inclusion * MOST_ROWS / inclusion.sum()).clip(max=1)
+    rows = np.flatnonzero(np.random.default_rng(seed).random(len(sizes)) < inclusion)
+    return rows, inclusion[rows]

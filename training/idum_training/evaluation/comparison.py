@@ -1,7 +1,7 @@
 """Compare models on the same rows, so that their differences have paired intervals."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
 from idum.allocation import Rule
 from idum.allocation.rule import Amount, OfferCosts
@@ -9,13 +9,14 @@ from idum.errors import IdumError
 from idum.metrics.assessment import Assessment
 from idum.metrics.results import ComparedModel, Comparison, Difference, Finding
 from idum.model import Model
-from idum.settings import Device, settings
+from idum.settings import Device
+from idum.settings import settings as read_settings
 from idum.tables import Source, Table
 from idum_training.data.log import Log, read_log
-from idum_training.data.roles import Roles
-from idum_training.evaluation.stored_models import EvaluationSet
-from idum_training.models.registry import check_target, hyper_for
-from idum_training.study import PreparedLog, Progress
+from idum_training.data.roles import EvaluationRoles, Roles, TrainingRoles
+from idum_training.evaluation.evaluation_set import EvaluationSet
+from idum_training.models.registry import check_target, settings_for
+from idum_training.prepared_log import PreparedLog, Progress
 
 USUAL_MODELS = ("idum", "idum-paper", "s-learner", "t-learner", "tarnet")
 
@@ -23,29 +24,32 @@ USUAL_MODELS = ("idum", "idum-paper", "s-learner", "t-learner", "tarnet")
 def compare(
     data: Source | Table,
     *,
-    treatment: str,
-    outcome: str,
     models: Sequence[str] = USUAL_MODELS,
     target: Source | Table | None = None,
     seed: int = 0,
     device: Device | None = None,
     progress: Progress = lambda _: None,
-    **columns: Any,
+    **roles: Unpack[TrainingRoles],
 ) -> Comparison:
     """Fit each model on the same folds of one log. Nothing is stored.
 
-    `columns` are as in `train`.
+    `roles` are as in `train`.
     """
-    hypers = {name: hyper_for(name) for name in models}
-    _check_several(len(hypers))
+    defaults = {name: settings_for(name) for name in models}
+    _check_several(len(defaults))
     check_target(models, target)
-    roles = Roles(treatment, outcome, **columns)
-    study = PreparedLog(
-        read_log(Table.of(data, roles.id), roles), seed, settings(device=device).device, progress
+    log_roles = Roles(**roles)
+    prepared = PreparedLog(
+        read_log(Table.of(data, log_roles.id), log_roles),
+        seed,
+        read_settings(device=device).device,
+        progress,
     )
     users = None if target is None else Table.of(target)
-    assessments = {name: study.fit(name, hyper, users).assessment for name, hyper in hypers.items()}
-    return _paired(assessments, study.log, [finding.stored() for finding in study.findings])
+    assessments = {
+        name: prepared.fit(name, settings, users).assessment for name, settings in defaults.items()
+    }
+    return _paired(assessments, prepared.log, prepared.findings)
 
 
 def compare_stored(
@@ -56,21 +60,23 @@ def compare_stored(
     budget: Amount | None = None,
     top_k: int | None = None,
     value: float | None = None,
-    **columns: Any,
+    **roles: Unpack[EvaluationRoles],
 ) -> Comparison:
-    """Judge stored models on a log that none learnt from. `columns` are as in `evaluate`."""
+    """Judge stored models on a log that none learnt from. `roles` are as in `evaluate`."""
     _check_several(len({model.version for model in models}))
     rule = Rule.optional(offers, budget, top_k, value)
-    table = Table.of(data, columns.get("id")).in_memory()
-    trial = EvaluationSet.of(table, models, columns)
-    judged = {model.version: trial.assess(model) for model in models}
+    table = Table.of(data, roles.get("id")).in_memory()
+    evaluation_set = EvaluationSet.of(table, models, roles)
+    judged = {model.version: evaluation_set.assess(model) for model in models}
     result = _paired(
         {version: assessment for version, (assessment, _) in judged.items()},
-        trial.log,
-        trial.findings,
+        evaluation_set.log,
+        evaluation_set.findings,
     )
     if rule is not None:
-        policies = {m.version: trial.policy(m.manifest, judged[m.version][1], rule) for m in models}
+        policies = {
+            m.version: evaluation_set.policy(m.manifest, judged[m.version][1], rule) for m in models
+        }
         for version, (figures, gain) in policies.items():
             result["models"][version]["policy"] = figures
             if against_best := result["models"][version]["against_best"]:
@@ -84,7 +90,7 @@ def _check_several(models: int) -> None:
 
 
 def _paired(assessments: Mapping[str, Assessment], log: Log, findings: list[Finding]) -> Comparison:
-    """Best first. `against_best` is each figure less the best model's."""
+    """Rank the models by `advantage`. `against_best` is each figure less the best model's."""
     order = sorted(assessments, key=lambda name: -assessments[name].advantage.values.mean())
     best = assessments[order[0]]
     models: dict[str, ComparedModel] = {}

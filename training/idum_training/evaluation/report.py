@@ -15,8 +15,10 @@ Y_LABEL = f"Extra, per {PER:,} users"
 
 
 def training_report(manifest: Manifest) -> str:
+    """The report as one HTML page."""
     figures = manifest.validation
-    gain, same_arm = figures["gain"], figures["best_single_arm"]
+    gain = figures["gain"]
+    same_arm = figures["best_single_arm"]
     same = Series(
         f"{same_arm}, at random" if same_arm else "No offers",
         PERCENTS,

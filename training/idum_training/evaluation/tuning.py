@@ -6,21 +6,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import optuna
 import sqlalchemy as sa
 
 from idum.errors import IdumError, quoted
-from idum.settings import Device, settings
+from idum.settings import Device
+from idum.settings import settings as read_settings
 from idum.tables import Source, Table
 from idum_training.data.log import read_log
-from idum_training.data.roles import Roles
-from idum_training.models.registry import check_target, hyper_for
-from idum_training.study import Fitted, PreparedLog, Progress
+from idum_training.data.roles import Roles, TrainingRoles
+from idum_training.export.fitted_model import FittedModel
+from idum_training.models.registry import check_target, settings_for
+from idum_training.nuisance.r_loss import r_loss
+from idum_training.prepared_log import PreparedLog, Progress
 
-Chosen = dict[str, Any]
+Candidate = dict[str, float]
+"""The settings that one trial changes, by name."""
 SIZES = {"hidden": (16, 32, 64, 128), "code": (8, 16, 32)}
 SHARED = {"learning_rate": (1e-3, 3e-2), "ridge": (1e-7, 1e-2)}
 IDUM = {"balance": (1e-3, 1e-1), "monotonicity": (1e-4, 1e-1), "kl": (1e-4, 1e-1)}
@@ -32,14 +36,23 @@ RANGES = {
     "gbr": {"decorrelation": (1e-2, 1e2)},
     "dgbr": {"decorrelation": (1e-2, 1e2)},
 }
-"""Searched on a log scale, beside `SHARED` and `SIZES`."""
+"""Searched on a log scale, beside `SHARED`, and the `SIZES` that the model has."""
+
+
+class TuningResult(TypedDict):
+    """What a search found. The losses are held-out R-losses, where predicting no effect is 1."""
+
+    model: str
+    trials: int
+    loss: float
+    default_loss: float
+    settings: Candidate
+    """The best trial's, as `train` takes them."""
 
 
 def tune(
     data: Source | Table,
     *,
-    treatment: str,
-    outcome: str,
     model: str = "idum",
     trials: int = 20,
     study: str | os.PathLike[str] = "idum-tuning.db",
@@ -48,34 +61,34 @@ def tune(
     device: Device | None = None,
     ray: str | None = None,
     progress: Progress = lambda _: None,
-    **columns: Any,
-) -> dict[str, Any]:
+    **roles: Unpack[TrainingRoles],
+) -> TuningResult:
     """Run until the search has `trials` finished trials, the first of them the defaults.
 
     Trials are judged by held-out R-loss. `settings` in the result is what `train` takes. With
     `ray`, a cluster's address, as many trials run at once as it has room for.
     """
-    defaults, roles = asdict(hyper_for(model)), Roles(treatment, outcome, **columns)
+    defaults = asdict(settings_for(model))
+    log_roles = Roles(**roles)
     check_target([model], target)
     if trials < 1:
         raise IdumError(f"--trials should be 1 or more; got {trials}.")
-    log, users = (
-        read_log(Table.of(data, roles.id), roles),
-        None if target is None else Table.of(target),
-    )
-    prepared, ranges = (
-        PreparedLog(log, seed, settings(device=device).device),
-        SHARED | RANGES.get(model, {}),
-    )
+    log = read_log(Table.of(data, log_roles.id), log_roles)
+    users = None if target is None else Table.of(target)
+    prepared = PreparedLog(log, seed, read_settings(device=device).device)
+    ranges = SHARED | RANGES.get(model, {})
+    sizes = {key: choices for key, choices in SIZES.items() if key in defaults}
     # Another log, model or seed is another search, and may share the file.
     name = hashlib.sha256(repr((log.checksum(), log.roles, model, seed)).encode()).hexdigest()[:16]
 
-    def loss(chosen: Chosen) -> float:
-        return _loss(prepared.fit(model, hyper_for(model, chosen), users))
+    def loss(candidate: Candidate) -> float:
+        return relative_r_loss(prepared.fit(model, settings_for(model, candidate), users))
 
-    def suggest(trial: optuna.Trial) -> Chosen:
-        chosen = {key: trial.suggest_float(key, *ends, log=True) for key, ends in ranges.items()}
-        return chosen | {key: trial.suggest_categorical(key, each) for key, each in SIZES.items()}
+    def suggest(trial: optuna.Trial) -> Candidate:
+        candidate = {key: trial.suggest_float(key, *ends, log=True) for key, ends in ranges.items()}
+        return candidate | {
+            key: trial.suggest_categorical(key, each) for key, each in sizes.items()
+        }
 
     def finished() -> list[optuna.trial.FrozenTrial]:
         return search.get_trials(states=[optuna.trial.TrialState.COMPLETE])
@@ -86,7 +99,7 @@ def tune(
         search = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
         search.sampler = optuna.samplers.TPESampler(seed=seed + len(search.trials))
         if not finished():
-            search.enqueue_trial({key: defaults[key] for key in (*ranges, *SIZES)})
+            search.enqueue_trial({key: defaults[key] for key in (*ranges, *sizes)})
         with _runner(loss, ray, prepared.device.type == "cuda") as (run, at_once):
             while (done := len(finished())) < trials:
                 progress(f"Trial {done + 1} of {trials}")
@@ -97,8 +110,9 @@ def tune(
             "model": model,
             "trials": len(finished()),
             "loss": search.best_value,
-            "default_loss": finished()[0].value,
-            "settings": search.best_params,
+            "default_loss": finished()[0].values[0],
+            # A resumed search may hold settings that this model does not have.
+            "settings": {key: best for key, best in search.best_params.items() if key in defaults},
         }
     finally:
         storage.remove_session()
@@ -107,9 +121,9 @@ def tune(
 
 @contextmanager
 def _runner(
-    loss: Callable[[Chosen], float], address: str | None, gpu: bool
-) -> Iterator[tuple[Callable[[list[Chosen]], list[float]], int]]:
-    """What judges a list of settings, and how many it takes at once."""
+    loss: Callable[[Candidate], float], address: str | None, gpu: bool
+) -> Iterator[tuple[Callable[[list[Candidate]], list[float]], int]]:
+    """Yield a function that gives each candidate's loss, and how many it can run at once."""
     if address is None:
         yield lambda several: list(map(loss, several)), 1
         return
@@ -119,9 +133,9 @@ def _runner(
 
     with connected(address):
         shared = ray.put(loss)  # It holds the log, which is then sent to each node once.
-        task: Any = ray.remote(num_gpus=int(gpu))(lambda judge, chosen: judge(chosen))
+        remote: Any = ray.remote(num_gpus=int(gpu))(lambda judge, candidate: judge(candidate))
         room = int(ray.cluster_resources().get("GPU" if gpu else "CPU", 1))
-        yield lambda several: ray.get([task.remote(shared, each) for each in several]), room
+        yield lambda several: ray.get([remote.remote(shared, each) for each in several]), room
 
 
 def _open(path: Path) -> optuna.storages.RDBStorage:
@@ -131,12 +145,10 @@ def _open(path: Path) -> optuna.storages.RDBStorage:
         raise IdumError(f"{quoted(path)} cannot hold a search: {error.orig}.") from None
 
 
-def _loss(fitted: Fitted) -> float:
-    """The R-loss, as a share of the loss of predicting no effect."""
-    nuisance = fitted.job.nuisance
-    change = fitted.job.log.roles.sign * fitted.assessment.uplift
-    left = nuisance.outcome_residual - (nuisance.lottery[:, 1:] * change).sum(1)
-    return float(
-        np.average(left**2, weights=nuisance.correction)
-        / np.average(nuisance.outcome_residual**2, weights=nuisance.correction)
-    )
+def relative_r_loss(fitted: FittedModel) -> float:
+    """The held-out R-loss, as a share of the loss of predicting no effect."""
+    nuisance = fitted.context.nuisance
+    residuals = nuisance.outcome_residual, nuisance.treatment_residual[:, 1:]
+    change = fitted.context.log.roles.sign * fitted.assessment.uplift
+    no_effect = r_loss(*residuals, np.zeros_like(change), nuisance.correction)
+    return r_loss(*residuals, change, nuisance.correction) / no_effect

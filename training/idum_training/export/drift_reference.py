@@ -8,13 +8,14 @@ from idum.bundle.drift_reference import Channel, Kind
 from idum.drift.binning import Binner, outputs_of
 from idum.scoring.scorer import Scores
 from idum_training.data.log import Log
-from idum_training.export.served import Served
+from idum_training.export.served import ServedModel
 
 REFERENCE_ROWS = 200_000
 SCORED_ROWS = 40_000
 
 
-def drift_reference(log: Log, served: Served, dependence: Floats) -> list[Channel]:
+def drift_reference(log: Log, served: ServedModel, dependence: Floats) -> list[Channel]:
+    """A histogram of each feature and each output. `dependence` is as `importance` gives it."""
     x = log.x[np.random.default_rng(1).permutation(len(log.x))[:REFERENCE_ROWS]]
     parts = zip(*(served(part) for part in torch.tensor(x[:SCORED_ROWS]).split(2_048)), strict=True)
     baseline, uplift, novelty, support, representation = (torch.cat(part).numpy() for part in parts)
@@ -45,7 +46,7 @@ def drift_reference(log: Log, served: Served, dependence: Floats) -> list[Channe
 
 
 def _of_output(kind: Kind, name: str, column: Floats) -> Channel:
-    """Equal users' outputs differ in the last digits, and an edge must not fall between those."""
+    """Bins for one output. It is rounded first, so that no edge parts users who are equal."""
     step = 1e-3 * float(column.std()) + 1e-5 * float(np.abs(column).max()) + 1e-12
     rounded = np.round(column / step) * step
     return Channel.of_numbers(kind, name, rounded)

@@ -52,14 +52,15 @@ class Novelty(nn.Module):
         )
 
     def forward(self, x: Tensor, columns: Tensor) -> Tensor:
+        """[rows], from raw features [rows, features] and their input columns [rows, columns]."""
         unseen = (self.complete @ x.T.isnan().float())[0]
         if len(self.inputs.flagged):
-            unseen = unseen + self.inputs.strange(self.inputs.flags(x)).sum(0)
+            unseen = unseen + self.inputs.unseen(self.inputs.flags(x)).sum(0)
         worst = (self._scores(x, columns) / self.limits[:, None]).amax(0)
         return torch.maximum(worst, 2 * unseen.clamp(max=1))
 
     def _scores(self, x: Tensor, columns: Tensor) -> Tensor:
-        """[3, rows]"""
+        """[3, rows]: Mahalanobis distance, the least plausible value, and excess over a range."""
         pulled = self.precision @ columns.T
         distance = (pulled * columns.T).sum(0)
         implausible = (pulled.abs() * self.precision.diagonal().rsqrt()[:, None]).amax(0)

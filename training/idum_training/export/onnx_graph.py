@@ -9,7 +9,7 @@ import torch
 from idum.arrays import Matrix
 from idum.bundle.files import INPUT, OUTPUTS
 from idum.scoring.runtime import cpu_session
-from idum_training.export.served import Served
+from idum_training.export.served import ServedModel
 
 TOLERANCE = 1e-5
 """On probabilities. For an amount, it is this part of the outcome's size."""
@@ -20,7 +20,8 @@ class ExportMismatch(RuntimeError):
     """The exported graph does not agree with the network, so it is not published."""
 
 
-def export(served: Served, x: Matrix) -> bytes:
+def export(served: ServedModel, x: Matrix) -> bytes:
+    """The ONNX graph, checked against torch on rows drawn from `x` [rows, features]."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(
@@ -48,9 +49,14 @@ def export(served: Served, x: Matrix) -> bytes:
 
 
 @torch.no_grad()
-def check_parity(served: Served, graph: bytes, x: Matrix) -> None:
-    """On raw rows, some with gaps, extremes and unseen categories, at several batch sizes."""
-    rng, session, link = np.random.default_rng(0), cpu_session(graph), served.link
+def check_parity(served: ServedModel, graph: bytes, x: Matrix) -> None:
+    """Raise `ExportMismatch` unless the graph and torch agree at several batch sizes.
+
+    Some of the rows are given gaps, extremes and unseen categories.
+    """
+    rng = np.random.default_rng(0)
+    session = cpu_session(graph)
+    link = served.link
     for size in BATCH_SIZES:
         rows = x[rng.integers(len(x), size=size)]
         rows[2::5] = np.where(

@@ -14,11 +14,8 @@ from idum_training.models.link import Link
 SAMPLE_ROWS = 1_000
 
 
-class Served(nn.Module):
-    """On the CPU.
-
-    The representation is the main axes of IDUM's masked codes; 0 for other models.
-    """
+class ServedModel(nn.Module):
+    """The network, with the checks on novelty and support, as one module on the CPU."""
 
     axes: Tensor
 
@@ -34,7 +31,10 @@ class Served(nn.Module):
         """`sign` is -1 where uplift is the fall in the outcome."""
         super().__init__()
         self.sign = sign
-        self.network, self.link, self.novelty, self.support = network, link, novelty, support
+        self.network = network
+        self.link = link
+        self.novelty = novelty
+        self.support = support
         self.cpu().eval().requires_grad_(False)
         self._sample = torch.tensor(x[np.random.default_rng(0).permutation(len(x))[:SAMPLE_ROWS]])
         codes = self._codes(novelty.inputs(self._sample))
@@ -45,6 +45,12 @@ class Served(nn.Module):
         )
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Raw features [rows, features] to the bundle's outputs.
+
+        They are the baseline [rows], uplift [rows, arms], novelty [rows], support [rows, arms], and
+        the representation [rows, axes]: the principal axes of IDUM's masked codes, or 0 for other
+        models.
+        """
         columns = self.novelty.inputs(x)
         outcomes = self._outcomes(columns)
         uplift = self.sign * (outcomes[:, 1:] - outcomes[:, :1])
@@ -61,14 +67,19 @@ class Served(nn.Module):
         return self.link.bounded(self.network(columns).mean(0))
 
     def _codes(self, columns: Tensor) -> Tensor:
-        """The exporter merges this with the same steps in `_outcomes`."""
+        """[rows, width]: every IDUM network's masked code, side by side.
+
+        The exporter merges these steps with the same ones in `_outcomes`, so they run once.
+        """
         parts = [part for part in self.network.modules() if isinstance(part, Idum)]
         codes = [part.masked_code(columns).mT.flatten(0, 1) for part in parts]
         return torch.cat(codes).T if codes else 0 * columns[:, :1]
 
     def importance(self) -> tuple[Floats, Floats]:
-        """For each feature, how far uplift moves (root mean square) when its values are shuffled;
-        and the largest such move in any prediction, over that prediction's own spread.
+        """Permutation importance, as two arrays [features].
+
+        The first is how far uplift moves (root mean square) when the feature is shuffled. The
+        second is the largest such move in any prediction, over that prediction's own spread.
         """
 
         def predictions(columns: Tensor) -> Tensor:

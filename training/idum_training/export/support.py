@@ -10,7 +10,7 @@ from idum_training.models.context import FitContext
 from idum_training.models.fit import fit, out_of_fold
 from idum_training.models.layers import mlp
 from idum_training.models.learner import Batch, Learner, NetworkSpec
-from idum_training.models.settings import Hyper
+from idum_training.models.settings import ModelSettings
 from idum_training.nuisance.propensity import NEGLIGIBLE, RARE, Propensity
 
 RECIPIENTS_EXCLUDED = 0.002
@@ -19,9 +19,11 @@ WORTH_A_NETWORK = 0.002
 
 
 class PropensityNetwork(Learner):
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.network = mlp(task.members, task.columns, 16, task.arms)
+    """A small network for each arm's chance, since the propensity's trees cannot be served."""
+
+    def __init__(self, spec: NetworkSpec, settings: ModelSettings) -> None:
+        super().__init__(spec, settings)
+        self.network = mlp(spec.members, spec.columns, 16, spec.arms)
 
     def raw(self, x: Tensor) -> Tensor:
         return self.network(x)
@@ -51,15 +53,18 @@ class Support(nn.Module):
         return torch.minimum(ratios[..., 1:], ratios[..., :1])
 
 
-def fit_support(job: FitContext) -> Support | None:
-    """None where every kind of user got every arm."""
-    rare = Propensity(job.nuisance.propensity).rare(job.log.arm)[:, 1:]
-    if (rare | ~job.nuisance.possible).mean(0).max() < WORTH_A_NETWORK:
+def fit_support(context: FitContext) -> Support | None:
+    """Fit the check on support. None where every kind of user got every arm, so none is needed."""
+    rare = Propensity(context.nuisance.propensity).rare(context.log.arm)[:, 1:]
+    if (rare | ~context.nuisance.possible).mean(0).max() < WORTH_A_NETWORK:
         return None
-    data = job.data | {"weight": torch.ones_like(job.data["weight"])}
-    propensity = fit(PropensityNetwork(job.task, replace(job.hyper, rounds=15, ridge=1e-5)), data)
-    chances, least = out_of_fold(propensity, data), []
-    for arm in range(job.task.arms):
+    data = context.data | {"weight": torch.ones_like(context.data["weight"])}
+    propensity = fit(
+        PropensityNetwork(context.spec, replace(context.settings, rounds=15, ridge=1e-5)), data
+    )
+    chances = out_of_fold(propensity, data)
+    least = []
+    for arm in range(context.spec.arms):
         got = data["arm"] == arm
         lowest = chances[got, arm].kthvalue(1 + int(RECIPIENTS_EXCLUDED * int(got.sum()))).values
         # A small hold-out is control enough, however large control is elsewhere in the log.

@@ -2,30 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from typing_extensions import TypeVar
 
 from idum.arrays import Floats, Integers, Matrix
 from idum_training.data.log import Log
-from idum_training.models.baselines.global_balance import balancing_weights
+from idum_training.models.global_balance import balancing_weights
 from idum_training.models.inputs import Inputs
 from idum_training.models.learner import Batch, NetworkSpec
 from idum_training.models.link import Link
-from idum_training.models.settings import Hyper
+from idum_training.models.settings import BalancingSettings, ModelSettings
 from idum_training.nuisance.estimates import Nuisance
 from idum_training.nuisance.trees import OutcomeForest
 
+Settings_co = TypeVar("Settings_co", bound=ModelSettings, default=ModelSettings, covariant=True)
+
 
 @dataclass(frozen=True)
-class FitContext:
+class FitContext(Generic[Settings_co]):
+    """One fit: a prepared log's arrays, and a model's settings. Tensors are made on first use."""
+
     log: Log
     """With the features of the served model alone."""
     nuisance: Nuisance
     fold: Integers
-    hyper: Hyper
+    settings: Settings_co
     device: torch.device
     seed: int
     hidden_confounders: bool
@@ -34,9 +40,11 @@ class FitContext:
     """Unlabelled users that the model is meant for."""
 
     @cached_property
-    def task(self) -> NetworkSpec:
+    def spec(self) -> NetworkSpec:
+        """The sizes and the link that this log gives any network."""
         log = self.log
-        inputs, link = Inputs(log.x, log.categorical).to(self.device), Link.of(log.y)
+        inputs = Inputs(log.x, log.categorical).to(self.device)
+        link = Link.of(log.y)
         noise = float(self.nuisance.outcome_residual.std() / link.spread)
         return NetworkSpec(
             inputs, link, len(log.arms.sizes), len(log.y), int(self.fold.max()) + 1, noise
@@ -44,10 +52,14 @@ class FitContext:
 
     @cached_property
     def data(self) -> Batch:
-        """Rows weigh the same, unless that would let a hidden confounder pass for an effect."""
+        """The whole log as tensors.
+
+        Rows weigh the same, unless chances are logged or a confounder is hidden from the network.
+        They then carry overlap weights, so that the confounder cannot pass for an effect.
+        """
         plain = not self.hidden_confounders and self.log.logged is None
         return {
-            "x": self.task.inputs.of(self.log.x),
+            "x": self.spec.inputs.of(self.log.x),
             "arm": self.tensor(self.log.arm),
             "y": self.tensor(self.log.y),
             "fold": self.tensor(self.fold),
@@ -56,10 +68,11 @@ class FitContext:
 
     @cached_property
     def forest(self) -> OutcomeForest:
-        """Trees on the served features and on these folds."""
+        """Boosted trees on the outcome, which read only the served model's features."""
         if not self.hidden_confounders:
             return self.nuisance.forest
-        log, weight = self.log, None if self.nuisance.randomised else self.nuisance.overlap
+        log = self.log
+        weight = None if self.nuisance.randomised else self.nuisance.overlap
         return OutcomeForest.fit(
             log.x, log.categorical, log.arm, log.y, self.fold, self.seed, weight
         )
@@ -70,13 +83,18 @@ class FitContext:
         return self.forest.forest.gains()[:, : len(self.log.features)]
 
     @cached_property
-    def balancing(self) -> Tensor:
-        """Global balancing weights if they are asked for, else 1."""
-        if not self.hyper.global_balance:
-            return torch.ones(len(self.fold), device=self.device)
-        return balancing_weights(self.data["x"], self.hyper)
+    def balancing(self) -> Tensor | None:
+        """[rows]: global balancing weights, if the settings ask for them."""
+        if isinstance(self.settings, BalancingSettings) and self.settings.global_balance:
+            return balancing_weights(self.data["x"], self.settings.decorrelation)
+        return None
+
+    def weighted(self, weight: Tensor) -> Batch:
+        """`data`, with these row weights [rows] times any balancing weights."""
+        return self.data | {"weight": weight if self.balancing is None else weight * self.balancing}
 
     def tensor(self, array: NDArray[np.generic]) -> Tensor:
+        """The array on this fit's device, as int64 or float32."""
         return torch.tensor(
             array,
             dtype=torch.long if array.dtype.kind == "i" else torch.float32,

@@ -20,7 +20,7 @@ def choose_device(name: Device) -> torch.device:
 
 @contextmanager
 def seeded(seed: int, device: torch.device, rows: int) -> Iterator[None]:
-    """The caller's random state and thread count are put back afterwards."""
+    """Seed torch, and set its threads for a log of this size. Both are put back afterwards."""
     threads = torch.get_num_threads()
     with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
         torch.default_generator.manual_seed(seed)

@@ -1,7 +1,11 @@
 """How far each arm's users lie from control's, in a representation (Eq. 13)."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
+
+Discrepancy = Literal["mmd", "wasserstein"]
 
 ROWS = 96
 """Both distances compare every pair of rows, so they are taken on this many of a batch."""
@@ -9,7 +13,7 @@ SINKHORN_STEPS = 8
 SINKHORN_BLUR = 0.2
 
 
-def discrepancy(kind: str, code: Tensor, arm: Tensor, present: Tensor, arms: int) -> Tensor:
+def discrepancy(kind: Discrepancy, code: Tensor, arm: Tensor, present: Tensor, arms: int) -> Tensor:
     """The mean over members and arms. `code` is [members, rows, width], and `present`
     [members, rows] marks the rows that a member learns from. An arm with no rows adds nothing.
     """

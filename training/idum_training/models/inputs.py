@@ -79,7 +79,7 @@ class Inputs(nn.Module):
             parts.append(torch.where(raw.isnan(), 0.0, scores))
         if len(self.flagged):
             flags = self.flags(x)
-            parts.append((flags - self.shares * (1 - self.strange(flags))) * self.scales)
+            parts.append((flags - self.shares * (1 - self.unseen(flags))) * self.scales)
         return torch.cat(parts).T
 
     def of(self, x: Matrix) -> Tensor:
@@ -100,8 +100,8 @@ class Inputs(nn.Module):
         raw = x.T.index_select(0, self.flagged)
         return (raw == self.codes).float() + raw.isnan().float() * (self.codes < 0).float()
 
-    def strange(self, flags: Tensor) -> Tensor:
-        """1 in each flag of a category whose value training never saw."""
+    def unseen(self, flags: Tensor) -> Tensor:
+        """[flags, rows]: 1 in every flag of a category whose value training never saw."""
         return (1 - self.known @ flags) * self.known.diagonal()[:, None]
 
 

@@ -28,6 +28,7 @@ class Dense(nn.Module):
 
 
 def mlp(members: int, *widths: int, last_gain: float = 1.0) -> nn.Sequential:
+    """A multi-layer perceptron for each member. `widths` run from the input's to the output's."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths[:-1]):
         layers += [Dense(members, inputs, outputs), nn.SiLU()]
@@ -49,10 +50,10 @@ class Heads(nn.Module):
 
 
 def reverse_gradient(x: Tensor) -> Tensor:
-    """The same values. Whatever produced them climbs the loss that the rest descends."""
+    """The same values with the gradient negated, so that what made them maximises the loss."""
     return 2 * x.detach() - x
 
 
 def chunk_rows(on: Tensor, for_cpu: int) -> int:
-    """A CPU is fastest on what fits its cache. A GPU needs far more rows to be busy."""
+    """How many rows to take at once: `for_cpu`, to fit the cache, or far more to fill a GPU."""
     return 131_072 if on.is_cuda else for_cpu

@@ -1,6 +1,5 @@
 """What the fit loop asks of a model: one member for each fold, a loss, and a held-out loss."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor, nn
 
 from idum_training.models.inputs import Inputs
 from idum_training.models.link import Link
-from idum_training.models.settings import Hyper
+from idum_training.models.settings import ModelSettings
 
 Batch = dict[str, Tensor]
 """`x` [rows, columns]; `arm`, `y`, `weight` and `fold` [rows]; and whatever a model adds."""
@@ -16,6 +15,8 @@ Batch = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class NetworkSpec:
+    """What a network must know of a log to be built. It holds none of the log's rows."""
+
     inputs: Inputs
     link: Link
     arms: int
@@ -24,12 +25,6 @@ class NetworkSpec:
     members: int
     noise: float = 1.0
     """The outcome's unexplained spread, as a share of its whole spread."""
-    prices: Tensor | None = None
-    """[members, features]: what each feature's sparsity penalty is multiplied by."""
-    leading: Sequence[int] = ()
-    """The columns that matter most, whose curves and products IDUM may read too."""
-    steps: Sequence[tuple[int, float]] = ()
-    """Columns, and places on them, where the effect may jump."""
 
     @property
     def columns(self) -> int:
@@ -37,12 +32,19 @@ class NetworkSpec:
 
 
 class Learner(nn.Module):
-    """Member k never learns from fold k, so every row has a prediction that did not see it."""
+    """A network and its loss. It holds one copy of the weights, a member, for each fold.
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
+    Member k never learns from fold k, so every row has a prediction that did not see it. A subclass
+    gives `raw`, and may replace `errors` or `loss`.
+    """
+
+    def __init__(self, spec: NetworkSpec, settings: ModelSettings) -> None:
         super().__init__()
-        self.link, self.hyper = task.link, hyper
-        self.arms, self.members, self.rows = task.arms, task.members, task.rows
+        self.link = spec.link
+        self.settings = settings
+        self.arms = spec.arms
+        self.members = spec.members
+        self.rows = spec.rows
 
     def raw(self, x: Tensor) -> Tensor:
         """[rows, columns] to [members, rows, arms], before the link."""
@@ -53,24 +55,25 @@ class Learner(nn.Module):
         return self.link.expected(self.raw(x))
 
     def errors(self, raw: Tensor, batch: Batch) -> Tensor:
-        """The loss of each member on each row. Early stopping watches it on the held-out rows."""
+        """[members, rows]: the loss on each row. Early stopping watches it on held-out rows."""
         return self.link.loss(received(raw, batch), batch["y"])
 
     def loss(self, batch: Batch, step: int) -> Tensor:
+        """The scalar that one step of the fit loop minimises."""
         return self.mean(self.errors(self.raw(batch["x"]), batch), batch)
 
     def adversary(self) -> list[nn.Parameter]:
         """Parameters that move at a tenth of the learning rate."""
         return []
 
-    def shares(self, batch: Batch) -> Tensor:
+    def training_weights(self, batch: Batch) -> Tensor:
         """[members, rows]: each row's weight, and 0 where it is held out from the member."""
         members = torch.arange(self.members, device=batch["fold"].device)
         return batch["weight"] * (batch["fold"] != members[:, None])
 
     def mean(self, errors: Tensor, batch: Batch) -> Tensor:
         """The weighted mean over the rows that each member learns from."""
-        return (errors * self.shares(batch)).mean() * self.members / (self.members - 1)
+        return (errors * self.training_weights(batch)).mean() * self.members / (self.members - 1)
 
 
 def received(by_arm: Tensor, batch: Batch) -> Tensor:
@@ -79,5 +82,5 @@ def received(by_arm: Tensor, batch: Batch) -> Tensor:
 
 
 def first_rows(batch: Batch, rows: int) -> Batch:
-    """Batches are shuffled, so this is a random sample."""
+    """The batch's first rows. Batches are shuffled, so these are a random sample."""
     return {name: column[:rows] for name, column in batch.items()}

@@ -26,12 +26,14 @@ class Link:
 
     @classmethod
     def of(cls, y: Floats) -> Self:
+        """The link that suits these outcomes."""
         mean, spread = float(y.mean()), float(y.std())
         if np.isin(y, (0, 1)).all():
             return cls("binary", mean, spread)
         return cls("spend" if y.min() == 0 and (y == 0).mean() >= 0.2 else "real", mean, spread)
 
     def expected(self, raw: Tensor) -> Tensor:
+        """The expected outcome for a raw output: the inverse link."""
         if self.kind == "binary":
             return torch.sigmoid(raw + self._offset)
         if self.kind == "spend":
@@ -39,12 +41,17 @@ class Link:
         return self.mean + self.spread * raw
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        """For each row. Scaled so that its gradient at the mean outcome has a spread of 1."""
+        """The negative log-likelihood of each row, up to a constant.
+
+        It is scaled so that its gradient at the mean outcome has a spread of 1.
+        """
         if self.kind == "binary":
             logit = raw + self._offset
             return (torch.nn.functional.softplus(logit) - y * logit) / self.spread
         if self.kind == "spend":
-            low, high, raw = 1 - TWEEDIE_POWER, 2 - TWEEDIE_POWER, raw.clamp(-12, 8)
+            low = 1 - TWEEDIE_POWER
+            high = 2 - TWEEDIE_POWER
+            raw = raw.clamp(-12, 8)
             return (
                 self.mean * (high * raw).exp() / high - y * (low * raw).exp() / low
             ) / self.spread
@@ -61,6 +68,7 @@ class Link:
         return (y - expected) / self.spread, torch.ones_like(raw)
 
     def bounded(self, outcome: Tensor) -> Tensor:
+        """The outcome, clipped to the values that it can take."""
         if self.kind == "real":
             return outcome
         return outcome.clamp(0, 1) if self.kind == "binary" else outcome.clamp(min=0)

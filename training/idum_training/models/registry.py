@@ -1,107 +1,104 @@
-"""The models by name. Each is a network and a loss, given to the one fit loop."""
+"""The models by name. To add one, give `MODELS` its settings class and what fits it."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Generic, TypeVar
 
-import numpy as np
 from pydantic import TypeAdapter, ValidationError
 from torch import nn
 
 from idum.errors import IdumError, explained, listed, quoted
 from idum_training.models.baselines import networks
-from idum_training.models.baselines.global_balance import fit_dgbr
+from idum_training.models.baselines.fitting import fit_dgbr, fit_teed
+from idum_training.models.baselines.settings import (
+    CfrnetSettings,
+    DgbrSettings,
+    GbrSettings,
+    TeedSettings,
+    WassersteinCfrnetSettings,
+)
 from idum_training.models.context import FitContext
 from idum_training.models.ensemble.blend import fit_blend
+from idum_training.models.ensemble.settings import EnsembleSettings
 from idum_training.models.fit import fit
 from idum_training.models.idum.network import Idum
-from idum_training.models.learner import Learner
-from idum_training.models.settings import DEFAULT_MODEL, Hyper
-from idum_training.nuisance.trees import cross_fit
+from idum_training.models.idum.settings import IdumSettings
+from idum_training.models.learner import Learner, NetworkSpec
+from idum_training.models.settings import ModelSettings, NetworkSettings
 
-Fitter = Callable[[FitContext], nn.Module]
-"""The network that it returns takes [rows, columns] to [members, rows, 1 + arms]."""
+Settings = TypeVar("Settings", bound=ModelSettings)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    fit: Fitter
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Where this model's defaults differ from `Hyper`'s."""
+class Recipe(Generic[Settings]):
+    """How to make one model."""
+
+    settings: type[Settings]
+    fit: Callable[[FitContext[Settings]], nn.Module]
+    """The network that it returns takes [rows, columns] to [members, rows, 1 + arms]."""
+    needs_target: bool = False
+
+    @property
+    def setting_names(self) -> list[str]:
+        return [setting.name for setting in fields(self.settings)]
 
 
-def _plain(network: type[Learner]) -> Fitter:
-    def fitter(job: FitContext) -> nn.Module:
-        return fit(
-            network(job.task, job.hyper), job.data | {"weight": job.data["weight"] * job.balancing}
-        )
+def _one_network(
+    settings: type[Settings], network: Callable[[NetworkSpec, Settings], Learner]
+) -> Recipe[Settings]:
+    """A model that is one network, given once to the fit loop."""
 
-    return fitter
+    def fit_network(context: FitContext[Settings]) -> nn.Module:
+        learner = network(context.spec, context.settings)
+        return fit(learner, context.weighted(context.data["weight"]))
 
-
-def _teed(job: FitContext) -> nn.Module:
-    """Rows weigh more where they resemble the target's users, and where their effect is precise."""
-    assert job.target is not None
-    rows = len(job.fold)
-    both = np.vstack([job.log.x, job.target])
-    fold = np.append(job.fold, np.arange(len(job.target)) % job.task.members)
-    is_target = (np.arange(len(both)) >= rows).astype(np.int64)
-    forest = cross_fit(
-        both,
-        is_target,
-        fold,
-        categorical=job.log.categorical,
-        objective="binary",
-        most_rounds=100,
-        seed=job.seed,
-    )
-    chance = forest.out_of_fold(both, fold)[:rows].clip(1e-6, 1 - 1e-6)
-    ratio = chance / (1 - chance)
-    ratio = ratio.clip(max=np.quantile(ratio, 0.95))
-    propensity = job.nuisance.propensity
-    reliability = 1 / (1 / propensity[:, :1].clip(1e-6) + 1 / propensity[:, 1:].clip(1e-6))
-    more = {
-        "weight": job.tensor(ratio / ratio.mean()),
-        "effects": job.tensor(job.nuisance.evidence(None).effects),
-        "reliability": job.tensor(reliability / reliability.mean()),
-    }
-    return fit(networks.Teed(job.task, job.hyper), job.data | more)
+    return Recipe(settings, fit_network)
 
 
-MODELS = {
-    "idum": Recipe(fit_blend, DEFAULT_MODEL),
-    "idum-paper": Recipe(_plain(Idum)),
-    "s-learner": Recipe(_plain(networks.SLearner)),
-    "t-learner": Recipe(_plain(networks.TLearner)),
-    "tarnet": Recipe(_plain(networks.Tarnet)),
-    "cfrnet-mmd": Recipe(_plain(networks.Cfrnet), {"discrepancy": "mmd"}),
-    "cfrnet-wass": Recipe(_plain(networks.Cfrnet), {"discrepancy": "wasserstein"}),
-    "dragonnet": Recipe(_plain(networks.Dragonnet)),
-    "euen": Recipe(_plain(networks.Euen)),
-    "unite": Recipe(_plain(networks.Unite)),
-    "teed": Recipe(_teed),
-    "gbr": Recipe(_plain(networks.Gbr), {"global_balance": True}),
-    "dgbr": Recipe(lambda job: fit_dgbr(job.task, job.hyper, job.data), {"sparsity": 1.5}),
+MODELS: dict[str, Recipe[Any]] = {
+    "idum": Recipe(EnsembleSettings, fit_blend),
+    "idum-paper": _one_network(IdumSettings, Idum),
+    "s-learner": _one_network(NetworkSettings, networks.SLearner),
+    "t-learner": _one_network(NetworkSettings, networks.TLearner),
+    "tarnet": _one_network(NetworkSettings, networks.Tarnet),
+    "cfrnet-mmd": _one_network(CfrnetSettings, networks.Cfrnet),
+    "cfrnet-wass": _one_network(WassersteinCfrnetSettings, networks.Cfrnet),
+    "dragonnet": _one_network(NetworkSettings, networks.Dragonnet),
+    "euen": _one_network(NetworkSettings, networks.Euen),
+    "unite": _one_network(NetworkSettings, networks.Unite),
+    "teed": Recipe(TeedSettings, fit_teed, needs_target=True),
+    "gbr": _one_network(GbrSettings, networks.Gbr),
+    "dgbr": Recipe(
+        DgbrSettings, lambda context: fit_dgbr(context.spec, context.settings, context.data)
+    ),
 }
 
 
 def check_target(models: Collection[str], target: object) -> None:
-    if "teed" in models and target is None:
-        raise IdumError("The model teed needs --target FILE: the users that it is meant for.")
+    """Raise unless there is a `--target` exactly when one of these models needs one."""
+    takers = [name for name, recipe in MODELS.items() if recipe.needs_target]
+    needing = [name for name in takers if name in models]
+    if needing and target is None:
+        raise IdumError(
+            f"The model {needing[0]} needs --target FILE: the users that it is meant for."
+        )
+    if target is not None and not needing:
+        raise IdumError(f"Only the model {' or '.join(takers)} takes --target.")
 
 
-def hyper_for(model: str, settings: Mapping[str, object] | None = None) -> Hyper:
-    """The model's defaults, with the user's `settings` laid over them."""
+def settings_for(model: str, changes: Mapping[str, object] | None = None) -> ModelSettings:
+    """The model's default settings, with the user's `changes` checked and laid over them."""
     if model not in MODELS:
         raise IdumError(
             f"There is no model {quoted(model)}. The models are {listed(MODELS, len(MODELS))}."
         )
-    names = [setting.name for setting in fields(Hyper)]
-    if unknown := [name for name in settings or {} if name not in names]:
+    recipe = MODELS[model]
+    if unknown := [name for name in changes or {} if name not in recipe.setting_names]:
         raise IdumError(
-            f"There is no setting {listed(unknown)}. The settings are {', '.join(names)}."
+            f"There is no setting {listed(unknown)} in the model {model}. "
+            f"Its settings are {', '.join(recipe.setting_names)}."
         )
     try:
-        return TypeAdapter(Hyper).validate_python({**MODELS[model].settings, **(settings or {})})
+        return TypeAdapter(recipe.settings).validate_python(dict(changes or {}))
     except ValidationError as error:
         raise IdumError(explained(error)) from None

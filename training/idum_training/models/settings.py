@@ -1,70 +1,55 @@
-"""Every number that shapes a fit. docs/models.md gives the reason for each default."""
+"""The settings that several models share. Each model's folder has a `settings.py` with its own.
+
+A field's name is its name in `--set` and in the manifest. A model's class has only the fields
+that change that model. docs/models.md gives the reason for each default.
+"""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 
-def _within(default: float, least: float, most: float = 1e4) -> Any:
-    """pydantic checks a user's value against this metadata, so this file need not import it."""
+def within(default: float, least: float, most: float = 1e4) -> Any:
+    """A field with limits. pydantic checks them from the metadata, and need not be imported."""
     return field(default=default, metadata={"ge": least, "le": most})
 
 
 @dataclass(frozen=True)
-class Hyper:
-    hidden: int = _within(32, 1, 1024)
-    code: int = _within(16, 1, 1024)
-    learning_rate: float = _within(0.01, 1e-6, 1)
-    batch: int = _within(512, 32, 2**20)
-    rounds: int = _within(50, 1, 1024)
+class ModelSettings:
+    """What every model has: the settings of the fit loop, and of the screen."""
+
+    learning_rate: float = within(0.01, 1e-6, 1)
+    batch: int = within(512, 32, 2**20)
+    rounds: int = within(50, 1, 1024)
     """At most. A round is one pass over the rows, held to between 40 and 120 steps."""
-    patience: int = _within(5, 1, 1024)
-    ridge: float = _within(1e-4, 0)
-
-    # IDUM (Eq. 15). `invariance`, `mask` and `balance` switch off for the paper's three ablations.
-    invariance: bool = True
-    mask: bool = True
-    balance: float = _within(0.01, 0)
-    discrepancy: Literal["mmd", "wasserstein"] = "mmd"
-    monotonicity: float = _within(0.01, 0)
-    monotonicity_sign: Literal["agreement", "printed"] = "agreement"
-    separability: float = _within(0.01, 0)
-    margin: float = _within(0.7, 0)
-    kl: float = _within(0.01, 0)
-    keep: float = _within(0.6, 1e-6, 1)
-    temperature: float = _within(0.5, 0.01)
-    served_mask: Literal["expected", "top-k"] = "expected"
-    sampled_share: float = _within(0.5, 1e-6, 1)
-    """The part of the sufficiency loss that is taken on the sampled code, not on the served one."""
-    regularise_every: int = _within(1, 1, 1024)
-    """The PNS and balancing terms cost more than the rest of a step, so they may skip steps."""
-
-    # What the default model adds.
-    sparsity: float = _within(0.0, 0)
-    shapes: bool = True
-    trees: bool = True
-    steps: bool = True
-    regression: bool = True
-    quantiles: int = _within(8, 0, 64)
-    calibrate: bool = True
+    patience: int = within(5, 1, 1024)
+    """Stop after this many rounds without a lower held-out loss."""
+    ridge: float = within(1e-4, 0)
+    """Adam's weight decay."""
     screen: bool = False
+    """Leave out the features whose link to the effect changes between environments."""
     infer_environments: bool = False
+    """Where the log has no environments, screen on clusters of similar users."""
 
-    reconstruction: float = _within(0.1, 0)
+
+@dataclass(frozen=True)
+class WidthSettings(ModelSettings):
+    """For a model with hidden layers."""
+
+    hidden: int = within(32, 1, 1024)
+    """The width of the first layer."""
+    code: int = within(16, 1, 1024)
+    """The width of the representation that the heads read."""
+
+
+@dataclass(frozen=True)
+class BalancingSettings(ModelSettings):
+    """For a model whose rows can carry global balancing weights."""
+
     global_balance: bool = False
-    decorrelation: float = _within(1.0, 0)
-    """How hard the global balancing weights pull, against their own spread."""
+    decorrelation: float = within(1.0, 0)
+    """How much the features' imbalance counts, against the variance of the weights."""
 
 
-DEFAULT_MODEL: dict[str, Any] = {
-    "sparsity": 0.3,
-    "hidden": 16,
-    "code": 8,
-    "ridge": 1e-7,
-    "rounds": 20,
-    "patience": 3,
-    "screen": True,
-    "regularise_every": 8,
-    "sampled_share": 0.1,
-    "kl": 0.002,
-}
-"""Where the model `idum` differs from the settings above, which are the paper's."""
+@dataclass(frozen=True)
+class NetworkSettings(BalancingSettings, WidthSettings):
+    """For a model with both. The S-learner, TARNet and their like have no others."""

@@ -1,4 +1,4 @@
-"""Who was likely to get each arm, and to buy anyway: cross-fitted, on every confounder."""
+"""The propensity and the expected outcome of each row, cross-fitted on every confounder."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,7 @@ from idum.arrays import Flags, Floats, Integers
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum_training.data.log import Log
 from idum_training.nuisance.propensity import Propensity
+from idum_training.nuisance.r_loss import pseudo_outcomes
 from idum_training.nuisance.trees import OutcomeForest
 
 FLOOR = 0.03
@@ -17,6 +18,8 @@ FLOOR = 0.03
 
 @dataclass(frozen=True)
 class Nuisance:
+    """The out-of-fold estimates e(x) and mu(x), and the residuals and weights made from them."""
+
     arm: Integers
     y: Floats
     propensity: Floats
@@ -30,50 +33,55 @@ class Nuisance:
     possible: Flags
     """[rows, arms]: the row could have got the arm, and could have got control."""
 
-    def evidence(self, unit: Integers | None) -> DoublyRobustScores:
+    def dr_scores(self, unit: Integers | None) -> DoublyRobustScores:
+        """Doubly robust (AIPW) scores. `unit` [rows] marks the rows that are not independent."""
         return DoublyRobustScores(
             self.arm, self.y, self.chance, self.expected, self.randomised, unit, self.possible
         )
 
     @cached_property
     def correction(self) -> Floats:
-        """Weights under which the arms were given out by `propensity`.
+        """[rows]: importance weights, the estimated chance of the arm received over `chance`.
 
-        1 unless chances are logged.
+        Under them the arms were given out by `propensity`, as the R-loss assumes. They differ from
+        1 only where chances are logged, or where an estimate is below its floor.
         """
         return (self.propensity[np.arange(len(self.arm)), self.arm] / self.chance).clip(0.1, 10)
 
     @cached_property
-    def lottery(self) -> Floats:
-        """[rows, 1 + arms]: the part of the treatment that nothing predicts."""
+    def treatment_residual(self) -> Floats:
+        """[rows, 1 + arms]: t - e(x), the one-hot arm received less the propensity."""
         return np.eye(self.propensity.shape[1])[self.arm] - self.propensity
 
     @cached_property
     def outcome_residual(self) -> Floats:
-        """[rows]: the part of the outcome that nothing but the lottery predicts."""
+        """[rows]: y - m(x), where m is the arms' expected outcomes, weighted by propensity."""
         return self.y - (self.propensity * self.expected).sum(1)
 
     @cached_property
     def overlap(self) -> Floats:
-        """Weights that make the arms alike in every confounder (Li, Morgan and Zaslavsky, 2018)."""
+        """[rows]: overlap weights, which balance the arms (Li, Morgan and Zaslavsky, 2018)."""
         control, treated = self.propensity[:, 0], self.propensity[:, 1:].max(1)
         weights = (control * treated / (control + treated) / self.chance).clip(max=10)
         return weights / weights.mean()
 
     def contrast(self, arm: int) -> tuple[Floats, Floats]:
-        """Noisy effects of one arm, and weights: their weighted squared error is the R-loss."""
+        """The R-learner's target and weight [rows] for one arm against control.
+
+        Rows that got another arm have a weight of 0.
+        """
         pair = self.propensity[:, [0, arm]]
         share = (pair[:, 1] / pair.sum(1).clip(1e-12)).clip(1e-3, 1 - 1e-3)
-        lottery = (self.arm == arm) - share
+        treatment_residual = (self.arm == arm) - share
         outcome_residual = (
             self.y - (1 - share) * self.expected[:, 0] - share * self.expected[:, arm]
         )
-        return outcome_residual / lottery, lottery**2 * np.isin(
-            self.arm, (0, arm)
-        ) * self.correction
+        effects, weight = pseudo_outcomes(outcome_residual, treatment_residual)
+        return effects, weight * np.isin(self.arm, (0, arm)) * self.correction
 
 
 def fit_nuisance(log: Log, propensity: Propensity, fold: Integers, seed: int) -> Nuisance:
+    """Cross-fit the outcome's trees, and join them to the propensity."""
     x, categorical = log.confounders
     shares = log.arms.sizes / len(x)
     floor = FLOOR * shares * propensity.estimated

@@ -1,4 +1,4 @@
-"""Each row's probability of each arm: as logged, as a lottery gave it, or as the features tell."""
+"""Each row's chance of each arm: the arms' shares in a randomised log, or else an estimate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ RARE = 0.1
 NEGLIGIBLE = 0.015
 """An estimated chance that is rare, and below this too, counts as no chance."""
 TARGETED_SCORE = 2.0
-"""A model must beat the lottery on held-out rows by this many standard errors."""
+"""A model must beat the arms' shares on held-out rows by this many standard errors."""
 PERIOD_ROWS = 50
 REGRESSION_ROWS = 60_000
 MULTIPLIED_COLUMNS = 3
@@ -29,6 +29,8 @@ RIDGE = 0.01
 
 @dataclass(frozen=True)
 class Propensity:
+    """Each row's chance of each arm, and whether a model estimated it from the features."""
+
     by_arm: Floats
     """[rows, 1 + arms], control first."""
     estimated: bool = False
@@ -36,7 +38,7 @@ class Propensity:
     """For an estimate: the columns that tell most about the arm, the strongest first."""
 
     def rare(self, arm: Integers) -> Flags:
-        """[rows, 1 + arms]. `arm` is the one that each row got."""
+        """[rows, 1 + arms]: the chance is far below the arm's share of `arm`, the arms received."""
         return self.by_arm < RARE * np.bincount(arm) / len(arm)
 
     def possible(self, arm: Integers) -> Flags:
@@ -45,10 +47,11 @@ class Propensity:
         return ~none[:, 1:] & ~none[:, :1]
 
 
-def lottery(log: Log) -> Floats:
-    """[rows, 1 + arms]: each arm's share, in the row's own environment if the shares differ.
+def arm_shares(log: Log) -> Floats:
+    """[rows, 1 + arms]: each arm's share of the log, which is its chance if randomised.
 
-    An arm that an environment never tried has no chance there.
+    Where a chi-squared test shows that the shares differ between environments, they are those of
+    the row's own. An arm that an environment never tried has no chance there.
     """
     shares = log.arms.sizes / len(log.y)
     if log.environments is not None:
@@ -67,25 +70,25 @@ def lottery(log: Log) -> Floats:
 def estimate_propensity(
     log: Log, x: Rows, categorical: Sequence[bool], fold: Integers, seed: int
 ) -> Propensity:
-    """From the columns `x`, cross-fitted. The lottery's shares, where no model does better.
+    """Cross-fit the propensity on the columns `x`. Use the arms' shares if no model beats them.
 
     Boosted trees come first. A logistic regression on their answer and on the numbers then adds
     what trees draw badly: a score made of many features, and the sharp edge of a rule.
     """
-    plain = lottery(log)
+    shares = arm_shares(log)
 
     def gain(fitted: Floats) -> Floats:
         got = np.arange(len(fold)), log.arm
-        return np.log(fitted[got].clip(1e-6) / plain[got])
+        return np.log(fitted[got].clip(1e-6) / shares[got])
 
     fitted, gains = _by_trees(x, categorical, log.arm, fold, seed)
     drivers = [j for j in np.argsort(-gains, kind="stable").tolist() if gains[j] > gains.max() / 20]
-    regressed = _by_regression(x, categorical, drivers, log.arm, fold, (plain, fitted))
-    masked = [each.clip(1e-9) * (plain > 0) for each in (fitted, regressed)]
+    regressed = _by_regression(x, categorical, drivers, log.arm, fold, (shares, fitted))
+    masked = [each.clip(1e-9) * (shares > 0) for each in (fitted, regressed)]
     best = max((each / each.sum(1, keepdims=True) for each in masked), key=lambda p: gain(p).mean())
     improvement = Mean(gain(best), log.unit)
     if improvement.values.mean() <= TARGETED_SCORE * improvement.standard_error():
-        return Propensity(plain)
+        return Propensity(shares)
     return Propensity(best, estimated=True, drivers=tuple(drivers))
 
 
@@ -94,9 +97,9 @@ def _by_trees(
 ) -> tuple[Floats, Floats]:
     """Held-out chances, and what the trees gained from each column."""
     classes = int(arm.max()) + 1
-    task: dict[str, Any] = {"objective": "binary"}
+    objective: dict[str, Any] = {"objective": "binary"}
     if classes > 2:
-        task = {"objective": "multiclass", "num_class": classes}
+        objective = {"objective": "multiclass", "num_class": classes}
     forest = cross_fit(
         x,
         arm,
@@ -109,7 +112,7 @@ def _by_trees(
         max_bin=255,
         feature_fraction=1.0,
         lambda_l2=1.0,
-        **task,
+        **objective,
     )
     fitted = forest.out_of_fold(x, fold)
     by_arm = fitted if fitted.ndim == 2 else np.column_stack([1 - fitted, fitted])

@@ -21,6 +21,8 @@ PILOT_ROUNDS = 30
 
 @dataclass(frozen=True)
 class Forest:
+    """One LightGBM model for each fold, fitted on the other folds."""
+
     boosters: Sequence[lightgbm.Booster]
     columns: Sequence[Indices]
     """Those that each fold's trees read."""
@@ -61,7 +63,7 @@ class Forest:
 
 
 def min_feature_gain(columns: int) -> float:
-    """About the best gain, as a chi-squared, that one of so many columns of noise reaches."""
+    """The gain, as a chi-squared, that the best of so many columns of noise is likely to reach."""
     return 10 + 2 * math.log(columns)
 
 
@@ -77,20 +79,23 @@ def cross_fit(
     free: int = 0,
     **parameters: Any,
 ) -> Forest:
-    """`parameters` are LightGBM's, laid over cautious defaults.
+    """Fit boosted trees for each fold, and stop them all when their held-out loss is lowest.
 
-    With `min_feature_gain`, a fold's trees read only the columns on which a short pilot found a
-    split that gains that much, and the last `free` ones. They learn from a weighted sample of a
-    large log, in which noise gains more, so the fees rise to match.
+    `parameters` are LightGBM's, laid over cautious defaults. With `min_feature_gain`, a fold's
+    trees read only the columns on which a short pilot found a split that gains that much, and the
+    last `free` ones. They learn from a weighted sample of a large log, in which noise gains more,
+    so the least gains rise to match.
     """
     errors = _errors(target, weight, "num_class" in parameters)
-    rows, chances = importance_sample(errors, parameters.get("seed", 0))
+    rows, inclusion = importance_sample(errors, parameters.get("seed", 0))
     if len(rows) < len(x):
-        noisier = float(np.average(1 / chances, weights=errors[rows] ** 2 / chances))
+        noisier = float(np.average(1 / inclusion, weights=errors[rows] ** 2 / inclusion))
         min_feature_gain *= noisier
         parameters["min_gain_to_split"] = parameters.get("min_gain_to_split", 0) * noisier
-        weight = (1 if weight is None else weight[rows]) / chances
-    x, target, fold = x[rows], target[rows], fold[rows]
+        weight = (1 if weight is None else weight[rows]) / inclusion
+    x = x[rows]
+    target = target[rows]
+    fold = fold[rows]
     parameters = {
         "objective": "l2",
         "learning_rate": 0.1,
@@ -151,9 +156,10 @@ def _errors(target: Floats | Integers, weight: Floats | None, classes: bool) -> 
     return misses if weight is None else misses * weight
 
 
-def _pilot(data: lightgbm.Dataset, parameters: dict[str, Any], fee: float) -> Floats:
+def _pilot(data: lightgbm.Dataset, parameters: dict[str, Any], min_gain: float) -> Floats:
+    """[columns]: each one's gain in a short fit whose every split must gain `min_gain`."""
     strict = {
-        "min_gain_to_split": fee,
+        "min_gain_to_split": min_gain,
         "learning_rate": 0.3,
         "extra_trees": False,
         "feature_fraction": 1.0,
@@ -200,11 +206,13 @@ class OutcomeForest:
         seed: int,
         weight: Floats | None = None,
     ) -> Self:
-        binary, arms = np.isin(y, (0, 1)).all(), int(arm.max()) + 1
+        binary = np.isin(y, (0, 1)).all()
+        arms = int(arm.max()) + 1
         centre, spread = (0.0, 1.0) if binary else (float(y.mean()), float(y.std()))
         # A flag for each arm, control too, so that one split can set apart all who got an offer.
-        wide, target = Widened(x, np.eye(arms, dtype=bool)[arm]), (y - centre) / spread
-        fee = min_feature_gain(x.shape[1])
+        wide = Widened(x, np.eye(arms, dtype=bool)[arm])
+        target = (y - centre) / spread
+        min_gain = min_feature_gain(x.shape[1])
 
         def grown(noise: float) -> Forest:
             return cross_fit(
@@ -213,7 +221,7 @@ class OutcomeForest:
                 fold,
                 categorical=categorical,
                 weight=weight,
-                min_feature_gain=fee * noise,
+                min_feature_gain=min_gain * noise,
                 free=arms,
                 seed=seed,
                 objective="binary" if binary else "l2",
@@ -229,7 +237,8 @@ class OutcomeForest:
 
     def predict(self, fold: int, x: Matrix) -> Floats:
         """[rows, 1 + arms], from the trees that never saw `fold`."""
-        wide, by_arm = np.pad(x, ((0, 0), (0, self.arms))), []
+        wide = np.pad(x, ((0, 0), (0, self.arms)))
+        by_arm = []
         for flags in np.eye(self.arms):
             wide[:, -self.arms :] = flags
             by_arm.append(self.forest.predict(fold, wide))

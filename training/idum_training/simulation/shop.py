@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from idum_training.simulation.sample import WEEKS, Sample, record
+from idum_training.simulation.simulated_log import WEEKS, SimulatedLog, record
 
 
-def shop(users: int, rng: np.random.Generator, shifted: bool) -> Sample:
+def shop(users: int, rng: np.random.Generator, shifted: bool) -> SimulatedLog:
     """Coupons win back lapsed users, above all in the app, and put the most loyal off a little."""
     recency = np.ceil(rng.gamma(2.0, 30.0 if shifted else 20.0, users))
     orders = rng.poisson(rng.gamma(2.0, 2.0, users))
@@ -28,6 +28,7 @@ def shop(users: int, rng: np.random.Generator, shifted: bool) -> Sample:
         "channel": channel,
         "region": rng.choice(["north", "south", "east", "west"], users),
     }
-    week, given = rng.integers(WEEKS, size=users), rng.integers(3, size=users)
-    chances = expit(baseline[:, None] + effects)
-    return record(features, week, ["c5", "c10"], given, chances, rng.random(users))
+    week = rng.integers(WEEKS, size=users)
+    given = rng.integers(3, size=users)
+    buy_probability = expit(baseline[:, None] + effects)
+    return record(features, week, ["c5", "c10"], given, buy_probability, rng.random(users))

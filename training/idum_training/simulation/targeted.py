@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from idum.arrays import Floats, Integers
-from idum_training.simulation.sample import WEEKS, Sample, record
+from idum_training.simulation.simulated_log import WEEKS, SimulatedLog, record
 
 ECHOES = 6
 CAUSES = 8
@@ -33,13 +33,14 @@ class Targeted:
 
     def __call__(
         self, users: int, laws: np.random.Generator, rng: np.random.Generator, shifted: bool
-    ) -> Sample:
+    ) -> SimulatedLog:
         order = laws.permutation(self.features)
-        causes, echoes = order[:CAUSES], order[CAUSES : CAUSES + ECHOES]
+        causes = order[:CAUSES]
+        echoes = order[CAUSES : CAUSES + ECHOES]
         week = rng.integers(WEEKS, size=users)
         latent = self._users(week, laws, rng, shifted)
-        logit, chances = self._chances(latent[:, causes], week, laws)
-        luck = rng.random(users)
+        logit, buy_probability = self._buy_probability(latent[:, causes], week, laws)
+        uniform_draw = rng.random(users)
 
         # Marketers favour likely buyers, and give out more coupons as the weeks go by.
         appeal = (logit - self.base_logit) + 0.4 * latent[:, causes[4]]
@@ -47,16 +48,19 @@ class Targeted:
         given = (rng.random(users) < chance.clip(0.02, 0.98)).astype(np.int64)
 
         if self.echo:
-            signal = 10 * (chances[:, 1] - chances[:, 0])
+            signal = 10 * (buy_probability[:, 1] - buy_probability[:, 0])
             if self.echo == "response":
-                signal = 1.2 * ((luck < chances[:, 1]) * 1.0 - (luck < chances[:, 0]))
+                signal = 1.2 * (
+                    (uniform_draw < buy_probability[:, 1]) * 1.0
+                    - (uniform_draw < buy_probability[:, 0])
+                )
             strength = laws.uniform(0.2, 1.6, (WEEKS, ECHOES))[week]
             noise = rng.normal(size=(users, ECHOES))
             latent[:, echoes] = (-1.0 if shifted else strength) * signal[:, None] + noise
         seen = _long_tailed(latent, laws) if self.long_tails else latent
         features = {f"x{j}": seen[:, j].astype(np.float32) for j in range(self.features)}
         week = np.full(users, WEEKS) if shifted else week
-        return record(features, week, ["coupon"], given, chances, luck)
+        return record(features, week, ["coupon"], given, buy_probability, uniform_draw)
 
     def _users(
         self,
@@ -78,10 +82,10 @@ class Targeted:
             return np.asarray(latent * spread + move)
         return np.asarray(latent + wander[week])
 
-    def _chances(
+    def _buy_probability(
         self, x: Floats, week: Integers, laws: np.random.Generator
     ) -> tuple[Floats, Floats]:
-        """The baseline's logit, and the chance of buying without and with the coupon."""
+        """The baseline's logit, and the probability of buying without and with the coupon."""
         b = laws.uniform(0.6, 1.2, 6) * laws.choice([-1, 1], 6)
         e = laws.uniform(0.6, 1.2, 4) * laws.choice([-1, 1], 4)
         cut = laws.uniform(-0.6, 0.6, 4)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from idum.errors import IdumError, listed
-from idum_training.simulation.sample import Sample
 from idum_training.simulation.shop import shop
+from idum_training.simulation.simulated_log import SimulatedLog
 from idum_training.simulation.targeted import Targeted
 
-World = Callable[[int, np.random.Generator, np.random.Generator, bool], Sample]
+World = Callable[[int, np.random.Generator, np.random.Generator, bool], SimulatedLog]
 
 WORLDS: dict[str, tuple[World, int]] = {
     "shop": (lambda users, _laws, rng, shifted: shop(users, rng, shifted), 20_000),
@@ -33,10 +33,11 @@ def simulate(
     seed: int = 0,
     shifted: bool = False,
     draw: int = 0,
-) -> Sample:
+) -> SimulatedLog:
     """Draw a log. One `seed` is one set of laws; each `draw` is other users under those laws."""
     if world not in WORLDS:
         raise IdumError(f'There is no world "{world}". The worlds are {listed(WORLDS)}.')
     make, usual = WORLDS[world]
-    laws, rng = np.random.default_rng(seed), np.random.default_rng([seed, 1 + draw, shifted])
+    laws = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 1 + draw, shifted])
     return make(usual if users is None else users, laws, rng, shifted)

@@ -14,11 +14,11 @@ from idum_training.data.log import Log
 from idum_training.models.inputs import Inputs
 from idum_training.nuisance.estimates import Nuisance
 from idum_training.stability.links import unstable_columns
-from idum_training.stability.sample import Sample
+from idum_training.stability.regressions import ArmSample
 from idum_training.stability.suspects import moving_features
 
-FALSE_ALARMS = 0.01
-"""The chance that one family of tests flags anything when nothing moves."""
+ALPHA = 0.01
+"""The probability that one family of tests flags anything when nothing moves."""
 FEWEST_ROWS = 200
 MOST_ROWS = 300_000
 REASONS = {
@@ -43,7 +43,7 @@ def unstable_features(log: Log, nuisance: Nuisance, group: Integers) -> dict[str
     inputs = Inputs(log.x, log.categorical)
     z = inputs.of(log.x[rows]).numpy()
     owner = inputs.owner.numpy()
-    suspects = moving_features(z, group, owner, FALSE_ALARMS)
+    suspects = moving_features(z, group, owner, ALPHA)
 
     found: dict[str, str] = {}
     for arm in range(1, len(log.arms.sizes)):
@@ -54,14 +54,14 @@ def unstable_features(log: Log, nuisance: Nuisance, group: Integers) -> dict[str
         )
         kept = (weight > 0) & both[group]
         if both.sum() >= 2:
-            sample = Sample(
+            sample = ArmSample(
                 z.T[:, kept].copy().T,  # Column by column in memory, as the tests read it.
                 np.unique(group[kept], return_inverse=True)[1],
                 effects[kept],
                 weight[kept],
             )
-            alarm = FALSE_ALARMS / len(log.arms.names)
-            for column, why in unstable_columns(sample, np.isin(owner, suspects), alarm).items():
+            alpha = ALPHA / len(log.arms.names)
+            for column, why in unstable_columns(sample, np.isin(owner, suspects), alpha).items():
                 # A model that reads the region can learn a cause that acts differently in each.
                 if owner[column] in suspects or not reads_environment:
                     found.setdefault(log.features[owner[column]].name, REASONS[why])

@@ -3,16 +3,17 @@
 import numpy as np
 
 from idum.arrays import Floats, Integers
-from idum_training.stability.sample import moves
+from idum_training.stability.regressions import heterogeneity
 
 CORRELATION_MOVE = 0.02
 SPREAD_MOVE = 0.005
 """Less than this between environments does not count, however many rows prove it."""
 
 
-def moving_features(z: Floats, group: Integers, owner: Integers, alarm: float) -> list[int]:
-    """Features whose spread moves, and the fewest more that account for every moving
-    correlation.
+def moving_features(z: Floats, group: Integers, owner: Integers, alpha: float) -> list[int]:
+    """The features whose spread moves, and the fewest more that explain all moving correlations.
+
+    `z` is [rows, columns], `group` is each row's environment, and `owner` is each column's feature.
     """
     by_group = []
     for part in (z[group == g].astype(np.float64) for g in range(group.max() + 1)):
@@ -34,8 +35,8 @@ def moving_features(z: Floats, group: Integers, owner: Integers, alarm: float) -
         np.array, zip(*by_group, strict=True)
     )
     pairs = max(1, len(owner) * (len(owner) - 1) // 2)
-    moving = moves(correlations, correlation_noise, alarm / pairs, CORRELATION_MOVE)
-    spreading = moves(spreads, spread_noise, alarm, SPREAD_MOVE) > 0
+    moving = heterogeneity(correlations, correlation_noise, alpha / pairs, CORRELATION_MOVE)
+    spreading = heterogeneity(spreads, spread_noise, alpha, SPREAD_MOVE) > 0
 
     belongs = owner[:, None] == np.arange(owner.max() + 1)
     edges = belongs.T @ (moving * (owner[:, None] != owner)) @ belongs
@@ -45,5 +46,6 @@ def moving_features(z: Floats, group: Integers, owner: Integers, alarm: float) -
     while edges.any():
         worst = int((edges.sum(0) * favour).argmax())
         suspects.add(worst)
-        edges[worst], edges[:, worst] = 0, 0
+        edges[worst] = 0
+        edges[:, worst] = 0
     return sorted(suspects)

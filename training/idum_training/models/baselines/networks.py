@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from idum_training.models.baselines.settings import CfrnetSettings, DgbrSettings, GbrSettings
 from idum_training.models.discrepancy import discrepancy
 from idum_training.models.layers import Dense, Heads, mlp
 from idum_training.models.learner import Batch, Learner, NetworkSpec, received
-from idum_training.models.settings import Hyper
+from idum_training.models.settings import WidthSettings
 
 EXPERTS = 3
 
@@ -15,11 +16,11 @@ EXPERTS = 3
 class SLearner(Learner):
     """One network, with the arm as one more input."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.first = Dense(task.members, task.columns, hyper.hidden)
-        self.by_arm = nn.Parameter(torch.randn(task.members, 1, task.arms, hyper.hidden) * 0.3)
-        self.rest = mlp(task.members, hyper.hidden, hyper.code, 1)
+    def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
+        super().__init__(spec, settings)
+        self.first = Dense(spec.members, spec.columns, settings.hidden)
+        self.by_arm = nn.Parameter(torch.randn(spec.members, 1, spec.arms, settings.hidden) * 0.3)
+        self.rest = mlp(spec.members, settings.hidden, settings.code, 1)
 
     def raw(self, x: Tensor) -> Tensor:
         hidden = silu(self.first(x)[:, :, None] + self.by_arm)
@@ -29,9 +30,11 @@ class SLearner(Learner):
 class TLearner(Learner):
     """A whole network for each arm."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.networks = mlp(task.arms * task.members, task.columns, hyper.hidden, hyper.code, 1)
+    def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
+        super().__init__(spec, settings)
+        self.networks = mlp(
+            spec.arms * spec.members, spec.columns, settings.hidden, settings.code, 1
+        )
 
     def raw(self, x: Tensor) -> Tensor:
         return self.networks(x).reshape(self.arms, self.members, -1).permute(1, 2, 0)
@@ -40,10 +43,10 @@ class TLearner(Learner):
 class Tarnet(Learner):
     """A shared trunk and a head for each arm."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.trunk = mlp(task.members, task.columns, hyper.hidden, hyper.code)
-        self.heads = Heads(task.members, hyper.code, hyper.code, task.arms)
+    def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
+        super().__init__(spec, settings)
+        self.trunk = mlp(spec.members, spec.columns, settings.hidden, settings.code)
+        self.heads = Heads(spec.members, settings.code, settings.code, spec.arms)
 
     def raw(self, x: Tensor) -> Tensor:
         return self.heads(self.trunk(x))
@@ -51,9 +54,9 @@ class Tarnet(Learner):
     def loss(self, batch: Batch, step: int) -> Tensor:
         code = self.trunk(batch["x"])
         raw = self.heads(code)
-        return self.mean(self.errors(raw, batch), batch) + self.more(code, raw, batch)
+        return self.mean(self.errors(raw, batch), batch) + self.regulariser(code, raw, batch)
 
-    def more(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor | float:
+    def regulariser(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor | float:
         """What a relative of TARNet adds to its loss."""
         return 0.0
 
@@ -61,22 +64,24 @@ class Tarnet(Learner):
 class Cfrnet(Tarnet):
     """TARNet, with the arms' unit-length codes drawn together."""
 
-    def more(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
-        present = self.shares(batch) > 0
-        return self.hyper.balance * discrepancy(
-            self.hyper.discrepancy, code, batch["arm"], present, self.arms
+    settings: CfrnetSettings
+
+    def regulariser(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
+        present = self.training_weights(batch) > 0
+        return self.settings.balance * discrepancy(
+            self.settings.discrepancy, code, batch["arm"], present, self.arms
         )
 
 
 class Dragonnet(Tarnet):
     """TARNet with a propensity head, and targeted regularisation."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.propensity = Dense(task.members, hyper.code, task.arms, gain=0.1)
-        self.epsilon = nn.Parameter(torch.zeros(task.members, 1, task.arms))
+    def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
+        super().__init__(spec, settings)
+        self.propensity = Dense(spec.members, settings.code, spec.arms, gain=0.1)
+        self.epsilon = nn.Parameter(torch.zeros(spec.members, 1, spec.arms))
 
-    def more(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
+    def regulariser(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
         logits = self.propensity(code)
         fitted = self.link.expected(raw) + self.link.spread * self.epsilon / (
             logits.softmax(2) + 0.01
@@ -88,23 +93,27 @@ class Dragonnet(Tarnet):
 class Dgbr(Tarnet):
     """A logistic head for each arm on an autoencoder's code. With equal weights, this is DLR."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.heads = Dense(task.members, hyper.code, task.arms, gain=0.3)  # type: ignore[assignment]
-        self.decoder = Dense(task.members, hyper.code, task.columns)
+    settings: DgbrSettings
 
-    def more(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
+    def __init__(self, spec: NetworkSpec, settings: DgbrSettings) -> None:
+        super().__init__(spec, settings)
+        self.heads = Dense(spec.members, settings.code, spec.arms, gain=0.3)  # type: ignore[assignment]
+        self.decoder = Dense(spec.members, settings.code, spec.columns)
+
+    def regulariser(self, code: Tensor, raw: Tensor, batch: Batch) -> Tensor:
         lasso = (self.trunk.get_parameter("0.weight").square().sum(2) + 1e-8).sqrt().sum(1).mean()
         rebuilt = self.mean((self.decoder(code) - batch["x"]).square().mean(2), batch)
-        return self.hyper.reconstruction * rebuilt + self.hyper.sparsity / self.rows**0.5 * lasso
+        return (
+            self.settings.reconstruction * rebuilt + self.settings.sparsity / self.rows**0.5 * lasso
+        )
 
 
 class Gbr(Learner):
     """A logistic (or linear) regression for each arm. With equal weights, this is plain LR."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.linear = Dense(task.members, task.columns, task.arms, gain=0.0)
+    def __init__(self, spec: NetworkSpec, settings: GbrSettings) -> None:
+        super().__init__(spec, settings)
+        self.linear = Dense(spec.members, spec.columns, spec.arms, gain=0.0)
 
     def raw(self, x: Tensor) -> Tensor:
         return self.linear(x)
@@ -113,11 +122,11 @@ class Gbr(Learner):
 class Euen(Learner):
     """A control tower and an uplift tower. Treated rows do not teach the control tower."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.control = mlp(task.members, task.columns, hyper.hidden, hyper.code, 1)
+    def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
+        super().__init__(spec, settings)
+        self.control = mlp(spec.members, spec.columns, settings.hidden, settings.code, 1)
         self.uplift = mlp(
-            task.members, task.columns, hyper.hidden, hyper.code, task.arms - 1, last_gain=0.1
+            spec.members, spec.columns, settings.hidden, settings.code, spec.arms - 1, last_gain=0.1
         )
 
     def raw(self, x: Tensor) -> Tensor:
@@ -144,19 +153,19 @@ class Teed(Euen):
 class Unite(Learner):
     """A multi-gate mixture of experts gives m, e and tau, fitted to y = m + tau (t - e)."""
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper) -> None:
-        super().__init__(task, hyper)
-        self.experts = mlp(task.members, task.columns, hyper.hidden, EXPERTS * hyper.code)
-        self.gates = Dense(task.members, task.columns, 3 * EXPERTS, gain=0.1)
+    def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
+        super().__init__(spec, settings)
+        self.experts = mlp(spec.members, spec.columns, settings.hidden, EXPERTS * settings.code)
+        self.gates = Dense(spec.members, spec.columns, 3 * EXPERTS, gain=0.1)
         self.towers = nn.ModuleList(
-            mlp(task.members, hyper.code, hyper.code, outputs, last_gain=0.3)
-            for outputs in (1, task.arms, task.arms)
+            mlp(spec.members, settings.code, settings.code, outputs, last_gain=0.3)
+            for outputs in (1, spec.arms, spec.arms)
         )
 
     def raw(self, x: Tensor) -> Tensor:
         experts = self.experts(x).unflatten(2, (EXPERTS, -1))
         gates = self.gates(x).unflatten(2, (3, EXPERTS)).softmax(3)
-        mixed = [(gates[:, :, task, :, None] * experts).sum(2) for task in range(3)]
+        mixed = [(gates[:, :, tower, :, None] * experts).sum(2) for tower in range(3)]
         return torch.cat([tower(code) for tower, code in zip(self.towers, mixed, strict=True)], 2)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -9,20 +9,22 @@ from idum.arrays import Floats
 from idum_training.models.context import FitContext
 
 MOST_COLUMNS = 12
-SCANNED_ROWS, CHUNK_ROWS = 200_000, 4_096
+SCANNED_ROWS = 200_000
+CHUNK_ROWS = 4_096
 
 
-def leading_columns(job: FitContext) -> list[int]:
-    """Those that most folds' trees use, and those in which the trees missed a part of the effect.
+def leading_columns(context: FitContext) -> list[int]:
+    """The input columns that most folds' trees use, and those where the trees missed an effect.
 
     Trees are greedy, so they miss two features that matter only together. A score test of every
-    pair against what they left unexplained finds those, for the price of one matrix product.
+    pair against the trees' residuals finds those, with one matrix product.
     """
-    owner, gains = job.task.inputs.owner.cpu().numpy(), job.gains
+    owner = context.spec.inputs.owner.cpu().numpy()
+    gains = context.gains
     used = [j for j in np.argsort(-gains.sum(0), kind="stable") if (gains[:, j] > 0).mean() > 0.5]
     # A category's first columns are its commonest values.
     by_trees = [int(column) for j in used for column in np.flatnonzero(owner == j)[:2]]
-    scores = _scores(job)
+    scores = _scores(context)
     pairs = np.argwhere(scores > math.sqrt(2 * math.log(scores.size)) - 0.2)
     pairs = pairs[np.argsort(-scores[tuple(pairs.T)], kind="stable")]
     alone = np.argsort(-scores[-1, :-1], kind="stable")[: (scores[-1, :-1] > 2.7).sum()]
@@ -33,17 +35,20 @@ def leading_columns(job: FitContext) -> list[int]:
     )[:MOST_COLUMNS]
 
 
-def _scores(job: FitContext) -> Floats:
+def _scores(context: FitContext) -> Floats:
     """[columns + 1, columns + 1]: each product's largest z over the arms. The last column is 1."""
-    nuisance, rows = job.nuisance, slice(None, None, 1 + len(job.fold) // SCANNED_ROWS)
-    missed = job.tensor(nuisance.y - nuisance.expected[np.arange(len(job.fold)), nuisance.arm])[
-        rows
-    ]
-    lottery = job.tensor(nuisance.lottery[rows, 1:] * nuisance.correction[rows, None]).T
-    terms = lottery * missed - (lottery * missed).mean(1, keepdim=True)
-    chunks = job.data["x"][rows].split(CHUNK_ROWS)
+    nuisance = context.nuisance
+    rows = slice(None, None, 1 + len(context.fold) // SCANNED_ROWS)
+    missed = context.tensor(
+        nuisance.y - nuisance.expected[np.arange(len(context.fold)), nuisance.arm]
+    )[rows]
+    treatment_residual = context.tensor(
+        nuisance.treatment_residual[rows, 1:] * nuisance.correction[rows, None]
+    ).T
+    terms = treatment_residual * missed - (treatment_residual * missed).mean(1, keepdim=True)
+    chunks = context.data["x"][rows].split(CHUNK_ROWS)
     centre = torch.stack([torch.tanh(chunk).sum(0) for chunk in chunks]).sum(0) / len(missed)
-    sums = squares = torch.zeros((), device=job.device)
+    sums = squares = torch.zeros((), device=context.device)
     for chunk, term in zip(chunks, terms[:, None].split(CHUNK_ROWS, 2), strict=True):
         x = torch.nn.functional.pad(torch.tanh(chunk) - centre, (0, 1), value=1.0)
         sums, squares = sums + x.T * term @ x, squares + x.T**2 * term**2 @ x**2

@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
+from idum_training.models.idum.basis import Basis
 from idum_training.models.idum.network import Idum
+from idum_training.models.idum.settings import IdumSettings
 from idum_training.models.learner import Batch, NetworkSpec
-from idum_training.models.settings import Hyper
 
 
 class Likelihood(Idum):
@@ -18,13 +19,21 @@ class Likelihood(Idum):
 
 
 class Student(Idum):
-    """Its heads give the uplift itself, fitted to that of its fold's teachers."""
+    """A network that is distilled from the teachers: its heads give the uplift itself."""
 
     level: Tensor
 
-    def __init__(self, task: NetworkSpec, hyper: Hyper, level: Tensor, scale: float) -> None:
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        settings: IdumSettings,
+        basis: Basis,
+        penalty_factors: Tensor,
+        level: Tensor,
+        scale: float,
+    ) -> None:
         """`level` and `scale` are the mean and spread of the teacher's uplift."""
-        super().__init__(task, hyper)
+        super().__init__(spec, settings, basis, penalty_factors)
         self.register_buffer("level", level)
         self.scale = scale
 

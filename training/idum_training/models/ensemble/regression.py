@@ -29,6 +29,8 @@ INFORMATION_ROWS = 400_000
 
 @dataclass(frozen=True)
 class Regression:
+    """A fitted generalised linear model for each member."""
+
     basis: Basis
     link: Link
     coding: Tensor
@@ -43,30 +45,35 @@ class Regression:
         )
 
 
-def fit_regression(task: NetworkSpec, data: Batch, basis: Basis) -> Regression:
+def fit_regression(spec: NetworkSpec, data: Batch, basis: Basis) -> Regression:
+    """Fit each member's coefficients on the rows outside its fold."""
     family = np.array(basis.family)
-    coding = _coding(task.arms).to(data["x"].device)
-    blocks, width = coding.shape[1], 1 + len(family)
+    coding = _coding(spec.arms).to(data["x"].device)
+    blocks = coding.shape[1]
+    width = 1 + len(family)
     families = (
         np.append(-1, family) + 1 + (family.max() + 2) * np.arange(blocks).clip(max=2)[:, None]
     ).ravel()
     free = np.arange(blocks * width) % width == 0
-    coefficients = np.zeros((task.members, blocks * width))
+    coefficients = np.zeros((spec.members, blocks * width))
     for _ in range(SCORING_STEPS):
         # Every member expands the loss at the same point, so each fold's sums are made only once.
         point = coefficients.mean(0)
-        grams, scores = _sums(task, data, basis, coding, point)
-        for member in range(task.members):
+        grams, scores = _sums(spec, data, basis, coding, point)
+        for member in range(spec.members):
             gram, score = grams.sum(0) - grams[member], scores.sum(0) - scores[member]
             coefficients[member] = _posterior_mean(
                 gram, score + gram @ point, families, free, coefficients[member]
             )
-    shaped = torch.tensor(coefficients, dtype=torch.float32).reshape(task.members, blocks, width)
-    return Regression(basis, task.link, coding, shaped.to(coding.device))
+    shaped = torch.tensor(coefficients, dtype=torch.float32).reshape(spec.members, blocks, width)
+    return Regression(basis, spec.link, coding, shaped.to(coding.device))
 
 
 def _coding(arms: int) -> Tensor:
-    """A block for all rows, one for any offer and, with several arms, one for each: all centred."""
+    """[1 + arms, blocks]: centred contrasts, which say how much each block counts under an arm.
+
+    There is a block for all rows, one for any offer and, with several arms, one for each arm.
+    """
     each = torch.eye(arms)[:, 1:]
     offer = each.sum(1, keepdim=True)
     own = [each - offer / (arms - 1)] if arms > 2 else []
@@ -78,23 +85,28 @@ def _with_intercept(x: Tensor) -> Tensor:
 
 
 def _sums(
-    task: NetworkSpec, data: Batch, basis: Basis, coding: Tensor, point: Floats
+    spec: NetworkSpec, data: Batch, basis: Basis, coding: Tensor, point: Floats
 ) -> tuple[Floats, Floats]:
     """Each fold's Fisher information and score, in units of the noise."""
     at = torch.tensor(point, dtype=torch.float32, device=coding.device).reshape(coding.shape[1], -1)
     grams, scores = (
-        np.zeros((task.members, len(point), len(point))),
-        np.zeros((task.members, len(point))),
+        np.zeros((spec.members, len(point), len(point))),
+        np.zeros((spec.members, len(point))),
     )
     noise = information = 0.0
-    stride, size = 1 + task.rows // INFORMATION_ROWS, chunk_rows(at, CHUNK_ROWS)
-    for fold in range(task.members):
+    stride = 1 + spec.rows // INFORMATION_ROWS
+    size = chunk_rows(at, CHUNK_ROWS)
+    for fold in range(spec.members):
         for arm, code in enumerate(coding):
             for rows in ((data["fold"] == fold) & (data["arm"] == arm)).nonzero()[:, 0].split(size):
-                x, weight = _with_intercept(basis(data["x"][rows])), data["weight"][rows]
-                slope, curvature = task.link.scoring(x @ (code @ at), data["y"][rows])
-                some, heft = x[::stride], (weight * curvature)[::stride] * stride
-                grams[fold] += torch.kron(code.outer(code), some.T * heft @ some).cpu().numpy()
+                x = _with_intercept(basis(data["x"][rows]))
+                weight = data["weight"][rows]
+                slope, curvature = spec.link.scoring(x @ (code @ at), data["y"][rows])
+                some = x[::stride]
+                row_information = (weight * curvature)[::stride] * stride
+                grams[fold] += (
+                    torch.kron(code.outer(code), some.T * row_information @ some).cpu().numpy()
+                )
                 scores[fold] += torch.kron(code, (weight * slope) @ x).cpu().numpy()
                 noise += float((weight * slope).square().sum())
                 information += float(weight @ curvature)
@@ -108,16 +120,22 @@ def _posterior_mean(
     free: Flags,
     start: Floats,
 ) -> Floats:
-    precision, mean = gram.diagonal() + 1e-9, start.copy()
+    """The coefficients' posterior mean, by coordinate ascent from `start`.
+
+    The likelihood is normal, with X'X in `gram` and X'y in `target`. Coefficients of one family
+    share a prior, and the `free` ones (the intercepts) are not shrunk.
+    """
+    precision = gram.diagonal() + 1e-9
+    mean = start.copy()
     typical = np.array([np.median(precision[families == f]) for f in families])
     variances = SCALES**2 / typical[:, None]
     shrinkage = variances / (variances + 1 / precision[:, None])
-    evidence = np.log1p(-shrinkage + 1e-300) / 2
+    log_evidence = np.log1p(-shrinkage + 1e-300) / 2
     member = families == np.unique(families)[:, None]
     shares = np.tile(PRIOR_COUNTS / PRIOR_COUNTS.sum(), (len(mean), 1))
     left = target - gram @ mean
     for _ in range(SWEEPS):
-        prior = np.log(member.T @ (member @ shares + PRIOR_COUNTS)) + evidence
+        prior = np.log(member.T @ (member @ shares + PRIOR_COUNTS)) + log_evidence
         for j in range(len(mean)):
             alone = mean[j] + left[j] / precision[j]
             odds = prior[j] + shrinkage[j] * (alone * alone * precision[j] / 2)

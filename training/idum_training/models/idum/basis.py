@@ -24,15 +24,15 @@ class Basis(nn.Module):
     leading: Tensor
     pairs: Tensor
     stepped: Tensor
-    places: Tensor
+    thresholds: Tensor
     edges: Tensor
     group: Tensor
 
     def __init__(
         self,
         inputs: Inputs,
-        leading: Sequence[int],
-        bins: int,
+        leading: Sequence[int] = (),
+        bins: int = 0,
         steps: Sequence[tuple[int, float]] = (),
     ) -> None:
         super().__init__()
@@ -41,7 +41,8 @@ class Basis(nn.Module):
         pairs = [
             (i, j) for (i, a), (j, b) in combinations(enumerate(leading), 2) if owner[a] != owner[b]
         ]
-        self.features, self.bins = max(owner) + 1, bins
+        self.features = max(owner) + 1
+        self.bins = bins
         plain = [int(column in leading) for column in range(len(owner))]
         self.family = [*plain, *[2] * 2 * len(curved), *[3] * len(pairs)]
         shapes = range(self.features, self.features + 2 * len(curved) + len(pairs))
@@ -53,7 +54,9 @@ class Basis(nn.Module):
             "stepped": stepped,
             "group": [*owner, *shapes, *(owner[column] for column in curved * bins + stepped)],
         }
-        self.register_buffer("places", torch.tensor([place for _, place in steps])[:, None])
+        self.register_buffer(
+            "thresholds", torch.tensor([threshold for _, threshold in steps])[:, None]
+        )
         for name, index in indices.items():
             self.register_buffer(name, torch.tensor(index, dtype=torch.long))
         self.register_buffer(
@@ -63,7 +66,8 @@ class Basis(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """[rows, columns] to [rows, more columns]."""
         columns = x.T.contiguous()
-        parts, numbers = [columns], columns.index_select(0, self.curved)
+        parts = [columns]
+        numbers = columns.index_select(0, self.curved)
         if len(self.curved):
             parts += [
                 2 * torch.tanh(1.5 * numbers) - numbers,
@@ -77,6 +81,6 @@ class Basis(nn.Module):
             along = (numbers - self.edges[:-1]) * (1 / (self.edges[1:] - self.edges[:-1]))
             parts.append(along.clamp(0.0, 1.0).flatten(0, 1) - 0.5)
         if len(self.stepped):
-            along = (columns.index_select(0, self.stepped) - self.places) * (2 / STEP_WIDTH)
+            along = (columns.index_select(0, self.stepped) - self.thresholds) * (2 / STEP_WIDTH)
             parts.append(along.clamp(-1.0, 1.0))
         return torch.cat(parts).T

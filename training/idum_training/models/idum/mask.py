@@ -3,19 +3,22 @@
 import torch
 from torch import Tensor, nn
 
+from idum_training.models.idum.settings import IdumSettings
 from idum_training.models.layers import Dense
-from idum_training.models.settings import Hyper
 
 
 class Mask(nn.Module):
-    def __init__(self, members: int, hyper: Hyper) -> None:
+    """Picks about k of a code's dimensions for each user. A mask has the shape of its code."""
+
+    def __init__(self, members: int, settings: IdumSettings) -> None:
         super().__init__()
-        self.scores = Dense(members, hyper.code, hyper.code, gain=0.3)
-        self.k = max(1, int(hyper.keep * hyper.code))
-        self.temperature, self.served = hyper.temperature, hyper.served_mask
+        self.scores = Dense(members, settings.code, settings.code, gain=0.3)
+        self.k = max(1, int(settings.keep * settings.code))
+        self.temperature = settings.temperature
+        self.served = settings.served_mask
 
     def forward(self, code: Tensor) -> Tensor:
-        """The served mask: each dimension's chance of being among k draws, or else the top k."""
+        """The served mask: each dimension's probability of being among k draws, or the top k."""
         scores = self.scores(code)
         if self.served == "top-k":
             return (scores >= scores.topk(self.k).values[..., -1:]).float()

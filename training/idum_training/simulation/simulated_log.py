@@ -14,7 +14,7 @@ CONTROL = "none"
 
 
 @dataclass(frozen=True)
-class Sample:
+class SimulatedLog:
     """A log (`user_id`, `week`, features, `coupon`, `bought`) and, apart from it, the truth."""
 
     log: pl.DataFrame
@@ -27,12 +27,13 @@ def record(
     week: Integers,
     arms: Sequence[str],
     given: Integers,
-    chances: Floats,
-    luck: Floats,
-) -> Sample:
-    """Write the log. A user buys when `luck` falls below their chance under the arm `given`.
+    buy_probability: Floats,
+    uniform_draw: Floats,
+) -> SimulatedLog:
+    """Write the log. A user buys if `uniform_draw` is below their probability under the arm
+    `given`.
 
-    `chances` is [users, 1 + arms], control first; `given` indexes its columns.
+    `buy_probability` is [users, 1 + arms], control first; `given` indexes its columns.
     """
     rows = np.arange(len(given))
     ids = "u" + pl.Series("user_id", rows).cast(pl.String)
@@ -42,9 +43,14 @@ def record(
             "week": week + 1,
             **features,
             "coupon": pl.Series([CONTROL, *arms]).gather(given),
-            "bought": (luck < chances[rows, given]).astype(np.int8),
+            "bought": (uniform_draw < buy_probability[rows, given]).astype(np.int8),
         },
         nan_to_null=True,
     )
-    uplifts = {f"uplift_{arm}": chances[:, i] - chances[:, 0] for i, arm in enumerate(arms, 1)}
-    return Sample(log, pl.DataFrame({"user_id": ids, "baseline": chances[:, 0], **uplifts}))
+    uplifts = {
+        f"uplift_{arm}": buy_probability[:, i] - buy_probability[:, 0]
+        for i, arm in enumerate(arms, 1)
+    }
+    return SimulatedLog(
+        log, pl.DataFrame({"user_id": ids, "baseline": buy_probability[:, 0], **uplifts})
+    )

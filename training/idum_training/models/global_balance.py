@@ -10,22 +10,20 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from idum_training.models.baselines.networks import Dgbr
-from idum_training.models.fit import fit
-from idum_training.models.learner import Batch, Learner, NetworkSpec
-from idum_training.models.settings import Hyper
-
 Encoder = Callable[[Tensor], Tensor]
 SAMPLE_ROWS = 8_000
 STEPS = 300
 LEARNING_RATE = 0.02
 LARGEST_LOG_WEIGHT = 5.0
 WIDTH = 64
-ALTERNATIONS = 2
 
 
-def balancing_weights(x: Tensor, hyper: Hyper, encode: Encoder | None = None) -> Tensor:
-    """[rows], with a mean of 1. A small network gives them, so that a sample can teach all rows."""
+def balancing_weights(x: Tensor, decorrelation: float, encode: Encoder | None = None) -> Tensor:
+    """[rows], with a mean of 1: weights that decorrelate the columns of `x` [rows, columns].
+
+    They minimise `decorrelation` times the squared imbalance, plus their own mean square. A small
+    network gives them, so that they can be fitted on a sample and applied to every row.
+    """
     sample = x[torch.randperm(len(x), device=x.device)[:SAMPLE_ROWS]]
     above = (sample > (sample.median(0).values + sample.mean(0)) / 2).float()
     splits = ((above.mean(0) - 0.5).abs() < 0.45).nonzero()[:, 0]
@@ -48,7 +46,7 @@ def balancing_weights(x: Tensor, hyper: Hyper, encode: Encoder | None = None) ->
         contrast = upper / upper.sum(1, keepdim=True) - lower / lower.sum(1, keepdim=True)
         gaps = contrast @ sample * others if codes is None else (contrast[:, None] @ codes)[:, 0]
         optimiser.zero_grad()
-        (hyper.decorrelation * gaps.square().sum() + weights.square().mean()).backward()
+        (decorrelation * gaps.square().sum() + weights.square().mean()).backward()
         optimiser.step()
     with torch.no_grad():
         return weigh(x)
@@ -59,16 +57,6 @@ def _codes(x: Tensor, others: Tensor, encode: Encoder) -> Tensor:
     """[splits, rows, width]: each row's code with each split's column blanked, at unit spread."""
     scale = encode(x).var(0).mean().sqrt() + 1e-9
     return torch.stack([encode(x * kept) / scale for kept in others])
-
-
-def fit_dgbr(task: NetworkSpec, hyper: Hyper, data: Batch) -> Learner:
-    """Eq. 7, by turns: the network, then weights that balance its code, then the network."""
-    network = fit(Dgbr(task, hyper), data)
-    for _ in range(ALTERNATIONS):
-        trunk = network.get_submodule("trunk")
-        weights = balancing_weights(data["x"], hyper, lambda x, trunk=trunk: trunk(x)[0])  # type: ignore[misc]
-        network = fit(Dgbr(task, hyper), data | {"weight": data["weight"] * weights})
-    return network
 
 
 def effective_share(weights: Tensor) -> float:

@@ -13,8 +13,12 @@ KNOTS = np.array([[-9], [-0.7], [0.7]])
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The rows that bear on one arm."""
+class ArmSample:
+    """The rows of one arm and of control.
+
+    `z` is their input columns [rows, columns], and `group` their environments. `effects` and
+    `weight` are the R-learner's target and weight.
+    """
 
     z: Matrix
     group: Integers
@@ -23,7 +27,7 @@ class Sample:
 
     @cached_property
     def membership(self) -> Floats:
-        """[environments, rows]"""
+        """[environments, rows]: 1 where the row is in the environment."""
         return (self.group == np.arange(self.group.max() + 1)[:, None]).astype(np.float64)
 
     @cached_property
@@ -35,11 +39,11 @@ class Sample:
         return self.membership @ values
 
     def centred(self, values: Floats | Matrix) -> Floats:
-        """Less each environment's weighted mean. The rows are the last axis."""
+        """The values less their environment's weighted mean. The rows are the last axis."""
         return values - values @ self._averaging @ self.membership
 
     def slopes(self, x: Floats | Matrix, y: Floats) -> tuple[Floats, Floats]:
-        """Of y on x in each environment, and their robust variances."""
+        """The weighted slope of y on x in each environment, and its robust variance."""
         x, y = self.centred(x), self.centred(y)
         size = self.total(self.weight * x * x) + 1e-9
         slopes = self.total(self.weight * x * y) / size
@@ -49,7 +53,7 @@ class Sample:
         return slopes, (np.maximum(self.total(scores), plain / 2) + 1e-9) / size**2
 
 
-def additive(sample: Sample, columns: Iterable[int], effects: Floats) -> dict[int, Floats]:
+def additive_fit(sample: ArmSample, columns: Iterable[int], effects: Floats) -> dict[int, Floats]:
     """Each column's part in an additive spline fit. Those that add nothing are left out."""
     parts: dict[int, Floats] = {}
     rest = sample.centred(effects)
@@ -66,15 +70,22 @@ def additive(sample: Sample, columns: Iterable[int], effects: Floats) -> dict[in
     return parts
 
 
-def moves(estimates: Floats, variances: Floats, alarm: float, least: float | Floats) -> Floats:
-    """The spread between environments (axis 0) where it is both certain and large; else 0."""
-    precision, freedom = 1 / variances, len(estimates) - 1
+def heterogeneity(
+    estimates: Floats, variances: Floats, alpha: float, least: float | Floats
+) -> Floats:
+    """The standard deviation of the true values between environments (axis 0).
+
+    It is 0 unless Cochran's Q is significant at `alpha`, and the deviation is above `least`.
+    """
+    precision = 1 / variances
+    freedom = len(estimates) - 1
     q = (precision * (estimates - pooled(estimates, variances)) ** 2).sum(0)
     # DerSimonian and Laird's estimate.
     scale = precision.sum(0) - (precision**2).sum(0) / precision.sum(0)
     spread = np.sqrt((q - freedom).clip(0) / scale.clip(1e-30))
-    return np.where((chdtrc(freedom, q) < alarm) & (spread > least), spread, 0)
+    return np.where((chdtrc(freedom, q) < alpha) & (spread > least), spread, 0)
 
 
 def pooled(estimates: Floats, variances: Floats) -> Floats:
+    """The inverse-variance weighted mean over environments (axis 0)."""
     return (estimates / variances).sum(0) / (1 / variances).sum(0)

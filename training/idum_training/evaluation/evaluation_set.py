@@ -1,0 +1,139 @@
+"""A later log, audited and ready to judge stored models. It needs no torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from idum.allocation import Rule, allocate
+from idum.bundle.manifest import Manifest
+from idum.errors import IdumError, listed
+from idum.features.schema import Feature, describe
+from idum.metrics import results
+from idum.metrics.assessment import Assessment
+from idum.metrics.doubly_robust import DoublyRobustScores
+from idum.metrics.intervals import Mean
+from idum.metrics.results import Finding
+from idum.model import Model
+from idum.scoring.scorer import Scores
+from idum.tables import Table, find_column
+from idum_training.audit.design import Design, read_design
+from idum_training.audit.summary import design_findings
+from idum_training.data import folds
+from idum_training.data.log import Log, read_log
+from idum_training.data.roles import EvaluationRoles, Roles
+from idum_training.evaluation.learnt_rows import learnt_from, leaving_out
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    """An audited log, less the rows that the models learnt from.
+
+    It judges any stored model that knows its arms.
+    """
+
+    design: Design
+    table: Table
+    findings: list[Finding]
+
+    @classmethod
+    def of(cls, table: Table, models: Sequence[Model], given: EvaluationRoles) -> "EvaluationSet":
+        """Columns have the names that they had in training, unless `given` gives others."""
+        manifests = [model.manifest for model in models]
+        if len({manifest.lower_is_better for manifest in manifests}) > 1:
+            raise IdumError("One of these models is to lower its outcome, and another to raise it.")
+        roles = _roles(table, manifests[0], given)
+        features = _features(table, manifests)
+        log = read_log(table, roles, features)
+        findings = list(log.findings)
+        seen = np.any([learnt_from(model, table, log) for model in models], 0)
+        if seen.any():
+            findings.append(leaving_out(seen))
+            table = Table(table.read().filter(~seen))
+            log = read_log(table, roles, features)
+        log = log.shuffled()
+        design = read_design(log, folds.by_user(log, seed=0), seed=0)
+        return cls(design, table, [*findings, *design_findings(design)])
+
+    @property
+    def log(self) -> Log:
+        return self.design.log
+
+    @property
+    def dr_scores(self) -> DoublyRobustScores:
+        return self.design.dr_scores
+
+    def assess(self, model: Model) -> tuple[Assessment, Scores]:
+        """The model's figures on this log, and its scores in the log's order of rows and arms."""
+        manifest = model.manifest
+        log = self.log
+        arms = [find_column(name, manifest.arms) for name in log.arms.names]
+        if None in arms:
+            raise IdumError(
+                f"The log has the arms {listed(log.arms.names)}, "
+                f"and the model knows {listed(manifest.arms)}."
+            )
+        scores = model.scorer(model.scorer.encoder.frame(self.table.read())[log.source_row])
+        order = [manifest.arms.index(arm or "") for arm in arms]
+        supported = scores.supported[:, order] & self.dr_scores.possible
+        scores = replace(scores, uplift=scores.uplift[:, order], supported=supported)
+        assessment = Assessment(self.dr_scores, log.arms.names, scores.uplift, supported)
+        self.design.refuse_opposite_signs(would_spend=assessment.verdict != "no_effect")
+        return assessment, scores
+
+    def policy(
+        self, manifest: Manifest, scores: Scores, rule: Rule
+    ) -> tuple[results.PolicyFigures, Mean]:
+        """What the rule would have spent and gained on these users.
+
+        The second result holds each user's part of the gain, for paired comparisons.
+        """
+        names = self.log.arms.names
+        users = len(scores.ood)
+        rule = rule.model_copy(update={"force": True})  # Judging a policy spends nothing.
+        allocation = allocate(
+            manifest.model_copy(update={"arms": names}), scores, list(map(str, range(users))), rule
+        )
+        codes = (
+            allocation.assignments["offer"]
+            .replace_strict(names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64)
+            .to_numpy()
+        )
+        gain = self.dr_scores.mean(
+            users * (codes > 0) * self.dr_scores.effects[np.arange(users), codes - 1]
+        )
+        figures: results.PolicyFigures = {
+            "offers": int(np.count_nonzero(codes)),
+            "spend": float(allocation.spend),
+            "incremental": gain.interval(),
+        }
+        if rule.value is not None:
+            figures["profit"] = self.dr_scores.mean(
+                rule.value * gain.values - float(allocation.spend)
+            ).interval()
+        return figures, gain
+
+
+def _roles(table: Table, manifest: Manifest, given: EvaluationRoles) -> Roles:
+    """The roles in training, with those that are `given` laid over them."""
+    trained: Mapping[str, Any] = manifest.settings["columns"]
+    roles = {role: trained[role] for role in ("treatment", "outcome", "control")}
+    for role in ("id", "environment", "propensity", "cluster"):
+        roles[role] = trained.get(role) and find_column(trained[role], table.columns)
+    named: dict[str, Any] = {role: name for role, name in given.items() if name is not None}
+    return Roles(**roles | named, lower_is_better=manifest.lower_is_better)
+
+
+def _features(table: Table, manifests: Sequence[Manifest]) -> list[Feature]:
+    """The models' features, and those that the screen dropped, which may still confound."""
+    features = {feature.name: feature for manifest in manifests for feature in manifest.features}
+    dropped = {
+        column: name in manifest.settings["columns"]["categorical"]
+        for manifest in manifests
+        for name in manifest.validation["unstable"]
+        if (column := find_column(name, table.columns)) and name not in features
+    }
+    frame = table.read()
+    return [*features.values(), *(describe(frame[name], dropped[name]) for name in dropped)]
