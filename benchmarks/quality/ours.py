@@ -11,7 +11,7 @@ from idum.features.encoder import Encoder
 from idum.tables import Table
 from idum_training.data.log import read_log
 from idum_training.data.roles import Roles
-from idum_training.models.registry import settings_for
+from idum_training.models.registry import MODELS, settings_for
 from idum_training.prepared_log import PreparedLog
 
 WITHOUT_ENVIRONMENT = "no-environment"
@@ -46,7 +46,7 @@ class Ours:
         # TEED alone reads it: the features of the users that it will be judged on.
         target = Table(list(self.problem.tests.values())[-1].select(self.problem.features))
         fitted = prepared.fit(
-            model, settings_for(model, settings), target if model == "teed" else None
+            model, settings_for(model, settings), target if MODELS[model].needs_target else None
         )
         encoder = Encoder(fitted.context.log.features)
         return {

@@ -11,7 +11,7 @@ from idum_training.data.log import Log
 SAMPLE_ROWS = 60_000
 """With no more than these, a difference that is certain is also large enough to matter."""
 CERTAIN = 5.0
-"""In standard errors: a thousand columns of a true lottery pass it about once in a hundred logs."""
+"""In standard errors: of randomised logs with a thousand columns, about one in 100 passes it."""
 LEAST_VARIANCE = 20
 """A count with less variance than this is too far from normal to be judged."""
 EDGES = np.arange(1, 6) / 6

@@ -22,7 +22,7 @@ REPEATED_SHARE = 0.1
 def refuse_clusters(log: Log, chances: Floats) -> None:
     """Stop at clusters that were not named, or that are too few.
 
-    `chances` is [rows, 1 + arms]: those of a lottery among single users.
+    `chances` is [rows, 1 + arms]: what they would be if single users were randomised.
     """
     if log.roles.cluster is not None and log.unit is not None:
         _check_enough(log, log.unit)
@@ -91,6 +91,7 @@ def _follows_the_number(means: Floats, sizes: Integers) -> bool:
 
 
 def _advice(name: str, groups: int, instead: str = "") -> IdumError:
+    """The error for clusters that were not named with --cluster."""
     return IdumError(
         f"Offers were given out by {quoted(name)}, not user by user: rows that share one of its "
         f"{groups:,} values got the same arm. If those were drawn by lot, use "

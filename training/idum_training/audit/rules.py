@@ -20,7 +20,7 @@ estimate blurs the edge of a rule, so a smaller share may really be none."""
 RANDOM_SHARE = 0.25
 """With so much unexplained there is overlap, so a small experiment inside a large log passes."""
 HIDDEN_SHARE = 1 / 3
-"""Left-out columns are a rule if they show that so many more users were no evidence of an arm."""
+"""Left-out columns are a rule if they take the overlap from this share of the users."""
 STRAY_SHARE = 0.01
 _OFFER_WORDS = re.compile(
     "coupon|offer|treat|discount|voucher|promo|variant|control|hold.?out|sent|mail|expos|assign"

@@ -10,6 +10,8 @@ from idum.tables import Table
 
 
 class _DesignRoles(TypedDict, total=False):
+    """The keyword arguments that training and evaluation share."""
+
     control: str | int | None
     id: str | None
     environment: str | None
@@ -53,7 +55,7 @@ class Roles:
     cluster: str | None = None
     """The unit, such as a store, whose users all got the same arm by one draw."""
     randomised: bool | None = None
-    """True if a lottery gave out the offers, False if the features did; None lets the log tell."""
+    """True if offers were drawn at random, False if features chose them; None lets the log tell."""
     lower_is_better: bool = False
 
     @property

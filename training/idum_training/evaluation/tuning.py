@@ -133,9 +133,9 @@ def _runner(
 
     with connected(address):
         shared = ray.put(loss)  # It holds the log, which is then sent to each node once.
-        remote: Any = ray.remote(num_gpus=int(gpu))(lambda judge, candidate: judge(candidate))
+        on_cluster: Any = ray.remote(num_gpus=int(gpu))(lambda judge, candidate: judge(candidate))
         room = int(ray.cluster_resources().get("GPU" if gpu else "CPU", 1))
-        yield lambda several: ray.get([remote.remote(shared, each) for each in several]), room
+        yield lambda several: ray.get([on_cluster.remote(shared, each) for each in several]), room
 
 
 def _open(path: Path) -> optuna.storages.RDBStorage:

@@ -13,6 +13,7 @@ THREADED_ROWS = 300_000
 
 
 def choose_device(name: Device) -> torch.device:
+    """The GPU where torch finds one, unless the CPU is asked for."""
     if name == "cuda" and not torch.cuda.is_available():
         raise IdumError('The device is "cuda", but torch finds no working GPU. Use --device cpu.')
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

@@ -12,8 +12,10 @@ from idum_training.stability.suspects import CORRELATION_MOVE
 SLOPE_MOVE = {True: 0.2, False: 0.7}
 """How far a slope must move, as a share of its size, in a suspect and in any other feature."""
 TREND_MOVE = 0.1
-OWN_SHARE, OWN_SCORE = 0.5, 3.0
-"""An echo stays if this much of its link, this many standard errors, is its own."""
+OWN_SHARE = 0.5
+"""A suspect stays if the other columns leave this share of its link to the effect unexplained."""
+OWN_SCORE = 3.0
+"""That part must also be this many standard errors from 0."""
 CURVED_ALPHA = 0.02
 """A curved link has other slopes on other users, so the slopes must also differ net of it."""
 LENIENT, LENIENT_CURVED = 0.1, 0.3

@@ -13,6 +13,8 @@ from idum_training.models.settings import (
 
 @dataclass(frozen=True)
 class CfrnetSettings(NetworkSettings):
+    """CFRNet adds a penalty on the distance between the arms."""
+
     balance: float = within(0.01, 0)
     """The weight of the distance between the arms' representations."""
     discrepancy: Discrepancy = "mmd"
@@ -20,6 +22,8 @@ class CfrnetSettings(NetworkSettings):
 
 @dataclass(frozen=True)
 class WassersteinCfrnetSettings(CfrnetSettings):
+    """The same, with another default distance."""
+
     discrepancy: Discrepancy = "wasserstein"
 
 
