@@ -18,7 +18,7 @@ import polars as pl
 from benchmarks.load import CORES, JSON, LOAD_CORE, Load, load, pinned
 from benchmarks.speed import servers
 from benchmarks.speed.bench import PEERS, Bench, median
-from idum_service.scoring.users import ARROW
+from idum_service.api.media_types import ARROW
 from idum_service.users import load_features
 from tests.support.logs import as_requested
 from tests.support.servers import Redis

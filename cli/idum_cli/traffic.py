@@ -8,7 +8,7 @@ import httpx
 from idum.errors import IdumError, quoted
 from idum.settings import settings
 from idum_cli.output import say
-from idum_service.api.server import is_loopback
+from idum_service.api.loopback import is_loopback
 from idum_training.simulation import simulate
 
 USERS_IN_A_REQUEST = 50
@@ -28,30 +28,30 @@ def send_traffic(url: str, world: str, users: int, seconds: float, seed: int) ->
                 "user_id", "coupon", "bought"
             )
             for part in log.iter_slices(USERS_IN_A_REQUEST):
-                _call(
+                _send(
                     client,
                     "POST",
                     "/uplift",
                     {"users": [{"features": row} for row in part.to_dicts()]},
                 )
                 time.sleep(seconds * len(part) / users)
-            status = _call(client, "GET", "/drift").json()["status"]
+            status = _send(client, "GET", "/drift").json()["status"]
             say(
                 f"Sent {users:,} {'shifted' if shifted else 'ordinary'} users. "
                 f"/drift says: {status}"
             )
 
 
-def _call(client: httpx.Client, method: str, path: str, body: object = None) -> httpx.Response:
+def _send(client: httpx.Client, method: str, path: str, body: object = None) -> httpx.Response:
     try:
-        answer = client.request(method, path, json=body)
+        response = client.request(method, path, json=body)
     except httpx.TransportError as error:
         raise IdumError(
-            f"{client.base_url} does not answer ({error}). Start `idum serve` first."
+            f"{client.base_url} does not response ({error}). Start `idum serve` first."
         ) from None
-    if not answer.is_success:
+    if not response.is_success:
         raise IdumError(
-            f"The service refused: {answer.text[:300]} Is its model of this world, "
+            f"The service refused: {response.text[:300]} Is its model of this world, "
             "and IDUM_API_KEYS set here too?"
         )
-    return answer
+    return response

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from idum import IdumError
-from idum_service.scoring.users import ARROW
+from idum_service.api.media_types import ARROW
 from idum_training import evaluate, train
 from tests.support.logs import QUICK, experiment
 from tests.support.servers import service

@@ -1,4 +1,4 @@
-"""Put the service together."""
+"""Put the service together: the worker, FastAPI's routes, the fast path and the middleware."""
 
 import asyncio
 import gc
@@ -13,11 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from idum.errors import IdumError
-from idum.settings import settings
-from idum_service.api.fast_path import endpoints
+from idum.settings import Settings
+from idum.settings import settings as read_settings
+from idum_service.api.fast_path.endpoints import FastPath
 from idum_service.api.middleware import AdmissionMiddleware
 from idum_service.api.openapi import describe
-from idum_service.api.responses import Json, explain
+from idum_service.api.responses import ERROR_RESPONSES, JsonResponse, error_response
 from idum_service.api.routes import campaigns, status, users
 from idum_service.api.worker import Worker
 
@@ -25,18 +26,19 @@ SWITCH_SECONDS = 0.0005
 """How long the event loop waits, at each call to the system, for a thread that is computing."""
 
 
-def create_app() -> ASGIApp:
-    worker = Worker(settings())
+def create_app(settings: Settings) -> ASGIApp:
+    """The whole service, as one worker process runs it."""
+    worker = Worker(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        following = asyncio.create_task(worker.keep_up())
+        background_jobs = asyncio.create_task(worker.run_background_jobs())
         # What is loaded by now lives for good, so the collector need not walk it again and again.
         gc.freeze()
         gc.set_threshold(20_000)
         sys.setswitchinterval(SWITCH_SECONDS)
         yield
-        following.cancel()
+        background_jobs.cancel()
         worker.close()
 
     app = FastAPI(
@@ -46,21 +48,25 @@ def create_app() -> ASGIApp:
         lifespan=lifespan,
         redoc_url=None,
         redirect_slashes=False,
+        responses=ERROR_RESPONSES,
         exception_handlers=dict.fromkeys(
-            [IdumError, HTTPException, RequestValidationError, Exception],
-            _explain,
+            [IdumError, HTTPException, RequestValidationError, Exception], _handle_error
         ),
     )
     app.state.worker = worker
     for module in (campaigns, users, status):
         app.include_router(module.router)
-    needs_key = bool(worker.settings.keys)
-    app.openapi = lambda: describe(app, worker.serving.scorer.manifest, needs_key)  # type: ignore[method-assign]
-    direct = endpoints.Scores(worker)
-    return AdmissionMiddleware(
-        app, {"/uplift": direct.uplift, "/assign": direct.assign}, worker.settings
-    )
+    needs_key = bool(settings.keys)
+    app.openapi = lambda: describe(app, worker.current_model.scorer.manifest, needs_key)  # type: ignore[method-assign]
+    fast_path = FastPath(worker)
+    endpoints = {"/uplift": fast_path.uplift, "/assign": fast_path.assign}
+    return AdmissionMiddleware(app, endpoints, settings)
 
 
-async def _explain(_: Request, error: Exception) -> Json:
-    return explain(error)
+def app_from_environment() -> ASGIApp:
+    """The factory for uvicorn, whose workers are new processes and can be given no arguments."""
+    return create_app(read_settings())
+
+
+async def _handle_error(_: Request, error: Exception) -> JsonResponse:
+    return error_response(error)

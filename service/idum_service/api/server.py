@@ -1,6 +1,5 @@
 """Start the service, after checking everything that would otherwise fail inside a worker."""
 
-import ipaddress
 import logging
 import os
 import socket
@@ -13,20 +12,15 @@ from idum.bundle.store import Store
 from idum.errors import IdumError, quoted
 from idum.scoring.scorer import Scorer
 from idum.settings import Settings
+from idum_service.api.loopback import is_loopback
 from idum_service.campaigns import locations
 from idum_service.features.store import FeatureStore
 
 log = logging.getLogger(__name__)
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
 def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
+    """Run uvicorn until it is stopped."""
     if not settings.keys and not is_loopback(host):
         raise IdumError(
             f"Serving on {quoted(host)} would let other machines read users' features and spend "
@@ -44,13 +38,13 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers
             f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
         ) from None
 
-    with TemporaryDirectory(prefix="idum-metrics-") as counts:
+    with TemporaryDirectory(prefix="idum-metrics-") as metrics_folder:
         # Workers are new processes that read the environment. prometheus-client reads it on import.
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_folder
         for name, value in settings.model_dump(exclude_none=True, exclude_unset=True).items():
             os.environ[f"IDUM_{name.upper()}"] = str(value)
         uvicorn.run(
-            "idum_service.api.app:create_app",
+            "idum_service.api.app:app_from_environment",
             factory=True,
             host=host,
             port=port,

@@ -5,58 +5,51 @@ import ctypes
 import logging
 import platform
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import cache
 
 import numpy as np
 from starlette.concurrency import run_in_threadpool
 
 from idum.bundle.store import Store
-from idum.errors import IdumError
+from idum.drift.detection import DriftReport
 from idum.scoring.scorer import Scorer
 from idum.settings import Settings
-from idum_service.api.batcher import Batcher
-from idum_service.campaigns.assignment import requests
 from idum_service.campaigns.ledger.storage import Ledger
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.features.store import FeatureStore
 from idum_service.monitoring import metrics
 from idum_service.monitoring.drift_windows import Monitor
-from idum_service.scoring.batches import LoadedModel, Uplifts, uplift
-from idum_service.scoring.users import Users
+from idum_service.scoring.batches import LoadedModel
 
-POLL_SECONDS, TRIM_SECONDS = 0.5, 10
+POLL_SECONDS = 0.5
+TRIM_SECONDS = 10
 MODELS_KEPT = 16
 """The current model, and those that campaigns began with."""
 log = logging.getLogger(__name__)
 
 
 class Worker:
+    """The state of one worker process, which all its requests share."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.store = settings, Store(settings.store)
+        self.settings = settings
+        self.store = Store(settings.store)
         self.features = FeatureStore(settings, metrics.count_lookups)
-        self.ledger, self._counts = (
-            Ledger(self.features.database),
-            self.features.database.for_counts(),
-        )
+        self.ledger = Ledger(self.features.database)
+        self._drift_database = self.features.database.for_drift()
         self._models: dict[str | None, LoadedModel] = {}
         self._loading = threading.Lock()
-        self._promotion = self.store.promotion()
-        self.serving = self.model(self._promotion[0])
+        self._promotion = version, since = self.store.promotion()
+        self.current_model = self.model(version)
         """A request reads this once, so that it never mixes two models."""
-        self.serving.monitor.start_afresh(self._promotion[1])
-        self.score_sent: Batcher[Users, Uplifts] = Batcher(self._uplift, blocks=False)
-        self.score_stored: Batcher[Users, Uplifts] = Batcher(self._uplift)
-        """Kept apart, so that the database's delays hold up nobody who sent their features."""
-        self.decide: Batcher[requests.CampaignRequest, requests.CampaignAnswer] = Batcher(
-            lambda batch: requests.assign(batch, self.ledger, self.features, self.model)
-        )
+        self.current_model.monitor.start_afresh(since)
 
     def model(self, version: str | None) -> LoadedModel:
-        """Loaded and tried once, then kept."""
-        if serving := self._models.get(version):
-            return serving
+        """The model of that version. It is loaded and tried on one user, then kept."""
+        if model := self._models.get(version):
+            return model
         with self._loading:
             if version not in self._models:
                 scorer = Scorer(self.store.open(version), self.settings.device, threads=1)
@@ -64,22 +57,23 @@ class Worker:
                     {f.name: f.example for f in scorer.manifest.features}
                 )
                 scorer(np.array([example], np.float32))
-                self._models[version] = LoadedModel(scorer, Monitor(scorer.manifest, self._counts))
+                monitor = Monitor(scorer.manifest, self._drift_database)
+                self._models[version] = LoadedModel(scorer, monitor)
                 if len(self._models) > MODELS_KEPT:
-                    del self._models[
-                        next(v for v, model in self._models.items() if model is not self.serving)
-                    ]
+                    oldest = next(v for v, m in self._models.items() if m is not self.current_model)
+                    del self._models[oldest]
             return self._models[version]
 
-    def drift(self, version: str | None = None) -> dict[str, Any]:
-        """For the current model, since it became current; or for a version that a campaign uses."""
-        serving = self.serving
-        if version not in (None, serving.scorer.manifest.version):
-            serving = self.model(version)
-        serving.monitor.flush()
-        return serving.monitor.report()
+    def drift(self, version: str | None = None) -> DriftReport:
+        """Drift since the current model became current; or of a version that a campaign uses."""
+        model = self.current_model
+        if version not in (None, model.scorer.manifest.version):
+            model = self.model(version)
+        model.monitor.flush()
+        return model.monitor.report()
 
-    async def keep_up(self) -> None:
+    async def run_background_jobs(self) -> None:
+        """Follow promotions, save drift counts and give back memory, until cancelled."""
         await asyncio.gather(
             _repeat(self._follow_promotion, "The model was not changed."),
             _repeat(self._flush, "Drift counts are waiting for the database."),
@@ -89,11 +83,8 @@ class Worker:
     def close(self) -> None:
         with suppress(DatabaseUnavailable):
             self._flush()
-        self._counts.close()
+        self._drift_database.close()
         self.features.close()
-
-    def _uplift(self, batch: Sequence[Users]) -> list[Uplifts | IdumError]:
-        return uplift(batch, self.serving, self.features)
 
     def _follow_promotion(self) -> None:
         """The new model is loaded before the old is dropped, and the old stays if that fails."""
@@ -101,19 +92,19 @@ class Worker:
         # A record that is being copied over is empty for a moment.
         if promotion == self._promotion or version is None:
             return
-        old = self.serving
+        old = self.current_model
         new = self.model(version)
         new.monitor.start_afresh(since)
-        self.serving = new
+        self.current_model = new
         self._promotion = promotion
         if old is not new:
             old.monitor.start_afresh(None)
 
     def _flush(self) -> None:
         failure = None
-        for serving in list(self._models.values()):
+        for model in list(self._models.values()):
             try:
-                serving.monitor.flush()
+                model.monitor.flush()
             except DatabaseUnavailable as error:
                 failure = error
         if failure:
@@ -121,13 +112,18 @@ class Worker:
 
 
 def _trim_heap() -> None:
-    """glibc keeps the free pages between live blocks, and a mix of requests leaves ever more."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    """Give free memory back. glibc keeps the free pages between live blocks, ever more of them."""
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 async def _repeat(job: Callable[[], None], consequence: str, seconds: float = POLL_SECONDS) -> None:
-    """No failure ends it, and one that repeats is logged once."""
+    """Run `job` in a thread every so many seconds. A failure that repeats is logged once."""
     reported = None
     while True:
         await asyncio.sleep(seconds)

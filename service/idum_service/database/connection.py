@@ -22,11 +22,12 @@ class DatabaseUnavailable(IdumError):
 
 
 class Database:
-    """Opening it applies any migrations that it lacks, one process at a time."""
+    """A pool of connections. Opening it applies the missing migrations, one process at a time."""
 
     def __init__(self, url: str, seconds: float | None = None) -> None:
         """PostgreSQL is given up on when it is silent for `seconds`."""
-        self._engine, self._seconds = engine_for(url, seconds), seconds
+        self._engine = engine_for(url, seconds)
+        self._seconds = seconds
         self._sqlite = self._engine.dialect.name == "sqlite"
         try:
             self._migrate()
@@ -38,8 +39,8 @@ class Database:
             self.close()
             raise
 
-    def for_counts(self) -> "Database":
-        """Where drift counts go.
+    def for_drift(self) -> "Database":
+        """The database for drift counts.
 
         SQLite has one write lock, so there they get a file of their own.
         """
@@ -79,8 +80,9 @@ class Database:
         return dict(zip(self.hashes(map(canonical, ids)), ids, strict=True))
 
     def hashes(self, texts: Iterable[str]) -> list[bytes]:
-        """Keyed with this database's secret."""
-        keyed, keys = hashlib.blake2b(key=self._secret, digest_size=16), []
+        """A hash of each text, keyed with this database's secret."""
+        keyed = hashlib.blake2b(key=self._secret, digest_size=16)
+        keys = []
         for text in texts:
             digest = keyed.copy()
             digest.update(text.encode())
@@ -116,7 +118,7 @@ class Database:
         return ", ".join(["?" if self._sqlite else "%s"] * count)
 
     def scrub(self) -> None:
-        """After an erasure. SQLite's log would keep the old pages until it is next reused."""
+        """Empty SQLite's log, which would keep erased rows until it is next reused."""
         if self._sqlite:
             with self.reading() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

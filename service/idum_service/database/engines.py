@@ -1,5 +1,6 @@
 """How SQLite and PostgreSQL are connected to, and how long each is waited for."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -50,14 +51,21 @@ def engine_for(text: str, seconds: float | None) -> sa.Engine:
 def _postgresql(url: sa.URL, seconds: float | None) -> sa.Engine:
     import psycopg
 
-    class Impatient(psycopg.Connection[Any]):
-        """A frozen server enforces no timeout of its own, and its host still answers TCP."""
+    class TimedConnection(psycopg.Connection[Any]):
+        """Gives up on a silent server.
+
+        A frozen one enforces no timeout of its own, and its host still answers TCP.
+        """
 
         def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+            limit = timeout or seconds
+            started = time.monotonic()
             try:
-                return super().wait(gen, interval, timeout or seconds)
-            except psycopg.errors._WaitTimeout:
-                self.close()
+                return super().wait(gen, interval, limit)
+            except psycopg.OperationalError:
+                if limit is None or time.monotonic() - started < limit:
+                    raise
+                self.close()  # Its query may still be running, so it cannot be used again.
                 raise psycopg.OperationalError(f"no answer in {seconds} seconds") from None
 
     engine = sa.create_engine(
@@ -68,6 +76,6 @@ def _postgresql(url: sa.URL, seconds: float | None) -> sa.Engine:
         connect_args={"connect_timeout": url.query.get("connect_timeout", WAIT_SECONDS // 2)},
     )
     sa.event.listen(
-        engine, "do_connect", lambda _, __, args, named: Impatient.connect(*args, **named)
+        engine, "do_connect", lambda _, __, args, named: TimedConnection.connect(*args, **named)
     )
     return engine

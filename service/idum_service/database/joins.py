@@ -15,7 +15,8 @@ FEWEST_IDS = 10
 """A shorter list says too little about the form of its ids."""
 SAMPLE_IDS = 50_000
 """How many of the known ids are read, to compare with those that missed."""
-FEWEST_NEAR_MISSES, CHANCE_SHARE = 3, 0.01
+FEWEST_NEAR_MISSES = 3
+CHANCE_SHARE = 0.01
 """Some ids of two long lists nearly spell each other by chance, but not this share of them."""
 
 _NUMBERED = re.compile(r"(\D{0,12})[0-9]+")

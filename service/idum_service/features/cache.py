@@ -47,7 +47,7 @@ Fetch = Callable[[Sequence[str]], dict[str, bytes]]
 
 
 class Cache:
-    """No method raises when Redis fails. Each takes at most a few thousand ids."""
+    """Users' features in Redis. No method raises if it fails, or takes over a few thousand ids."""
 
     def __init__(
         self, url: str, namespace: str, seconds: float, count: Callable[[str, int], None]
@@ -94,15 +94,18 @@ class Cache:
         return found
 
     def forget(self, ids: Sequence[str]) -> bool:
-        """Tried even while reads rest: Redis may be back, and other workers reading from it."""
+        """Delete these users, and say whether Redis did.
+
+        It is tried even just after a failure: Redis may be back, and other workers reading from it.
+        """
         return self._try(self._redis.delete, *self._keys(ids)) is not None
 
     def _keys(self, ids: Sequence[str]) -> list[str]:
         return [self._prefix + id for id in ids]
 
-    def _try(self, call: Callable[..., Any], *arguments: Any) -> Any:
+    def _try(self, command: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return call(*arguments)
+            return command(*arguments)
         except redis.RedisError as error:
             if time.monotonic() >= self._resting_until:
                 log.warning("Redis failed, so features are read from the database: %s", error)

@@ -20,6 +20,8 @@ CHUNK_USERS = 5_000
 
 @dataclass(frozen=True)
 class Loaded:
+    """What `load_features` did."""
+
     users: int
     cache_informed: bool
     """False if Redis was down, and may serve older features until they expire."""
@@ -45,7 +47,8 @@ def load_features(
     column = table.column(id)
     if len(table.columns) == 1:
         raise IdumError(f"{table.name} has no features, only the column {quoted(column)}.")
-    parts, doubts = [], dict[str, str]()
+    parts = []
+    doubts: dict[str, str] = {}
     for row, batch in table.batches():
         parts.append(user_ids(batch[column], row))
         doubts = _check(batch.drop(cs.by_name(column)), row) | doubts
@@ -64,7 +67,7 @@ def load_features(
 
 
 def _check_spelling(store: FeatureStore, ids: pl.Series) -> None:
-    """Under respelt ids the load would add users, and leave the old features in use."""
+    """Refuse ids that nearly spell stored ones: they would leave the old features in use."""
     with store.database.reading() as connection:
         known = pl.Series(some_stored(connection), dtype=pl.String)
         passed_over = known.filter(~known.is_in(canonical_ids(ids).implode())).to_list()
@@ -74,7 +77,7 @@ def _check_spelling(store: FeatureStore, ids: pl.Series) -> None:
 
 
 def _check(features: pl.DataFrame, first_row: int) -> dict[str, str]:
-    """JSON would turn an infinity into a missing value, and no feature can be a list.
+    """Refuse a list, or an infinity, which JSON would turn into a missing value.
 
     A word among numbers is only a doubt, since a model may read that column as categories.
     """

@@ -17,6 +17,8 @@ CHUNK_USERS = 1_000
 
 
 class Stored(msgspec.Struct, array_like=True):
+    """One user's features as undecoded JSON, and when they were written."""
+
     updated: float
     """Seconds since 1970."""
     features: msgspec.Raw
@@ -30,6 +32,8 @@ _hold = sa.select(_id).where(_among).with_for_update(read=True, key_share=True)
 
 
 class FeatureStore:
+    """Reads and writes users' features in the database, through Redis if there is one."""
+
     def __init__(
         self, settings: Settings, count: Callable[[str, int], None] = lambda *_: None
     ) -> None:
@@ -96,7 +100,7 @@ class FeatureStore:
 
 
 def absent(connection: sa.Connection, ids: Sequence[str]) -> set[str]:
-    """Those who are not stored. The others cannot be deleted until the transaction ends."""
+    """The ids that are not stored. The others cannot be deleted until the transaction ends."""
     missing = {canonical(id): id for id in ids}
     users = list(missing)
     for start in range(0, len(users), CHUNK_USERS):
@@ -111,6 +115,7 @@ def some_stored(connection: sa.Connection) -> list[str]:
 
 
 def erase_decisions(database: Database, connection: sa.Connection, id: str) -> int:
+    """Take the user's id, features and uplift out of their decisions. Returns how many."""
     (key,) = database.keyed([id])
     # A user who was once decided under several spellings has a longer key for each further one.
     keys = decisions.c.key.between(key, key + b"\xff")

@@ -9,7 +9,6 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -17,20 +16,25 @@ import sqlalchemy as sa
 from idum.arrays import Matrix
 from idum.bundle.manifest import Manifest
 from idum.drift.binning import Binner, Counts, outputs_of
-from idum.drift.detection import judge
+from idum.drift.detection import DriftReport, judge
 from idum.scoring.scorer import Scores
 from idum_service.database.connection import Database
 from idum_service.database.tables import drift_blocks as blocks
 
-SHORT_USERS, BLOCK_USERS = 1_000, 125
+BLOCK_USERS = 125
+SHORT_USERS = 1_000
 """The short window is the latest blocks that hold this many users, however slowly they came."""
-LONG_SECONDS, BLOCK_SECONDS = 86_400, 3_600
+BLOCK_SECONDS = 3_600
+LONG_SECONDS = 86_400
 RECENT_BLOCKS_KEPT = 64
 
 
 @dataclass
 class _Block:
+    """The counts in each bin, for some users of one worker."""
+
     recent: bool
+    """It belongs to the short window, not the long one."""
     opened: float
     started: float
     """Never before the promotion that it counts for. 0 if its model was not the current one."""
@@ -41,14 +45,17 @@ class _Block:
 
 
 class Monitor:
-    """For one model. `observe` never waits for the database; `flush` alone writes to it."""
+    """One model's drift windows. `observe` never waits for the database; `flush` alone writes."""
 
     def __init__(
         self, manifest: Manifest, database: Database, clock: Callable[[], float] = time.time
     ) -> None:
-        self._manifest, self._database, self._clock = manifest, database, clock
+        self._manifest = manifest
+        self._database = database
+        self._clock = clock
         self._binner = Binner(manifest.drift)
-        self._lock, self._saving = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._saving = threading.Lock()
         self._waiting: list[tuple[Matrix, Scores]] = []
         self._waiting_users = 0
         self._open: dict[bool, _Block] = {}
@@ -56,7 +63,7 @@ class Monitor:
         self.current_since: float | None = None
 
     def observe(self, matrix: Matrix, scores: Scores) -> None:
-        """Small requests wait for more, since one user takes as long to count as a hundred."""
+        """Count scored users. A few wait for more, since one takes as long as a hundred."""
         if len(matrix) >= BLOCK_USERS:
             counts = self._binner(matrix, outputs_of(scores))
             with self._lock:
@@ -70,7 +77,7 @@ class Monitor:
                     self._count_waiting()
 
     def flush(self) -> None:
-        """If the database is down, the counts wait for the next flush."""
+        """Save the counts. If the database is down, they wait for the next flush."""
         with self._saving:
             with self._lock:
                 self._count_waiting()
@@ -83,7 +90,7 @@ class Monitor:
                         self._unsaved.pop(block.id, None)
 
     def start_afresh(self, current_since: float | None) -> None:
-        """The model has been current since then, or (None) no longer is.
+        """Begin new windows: the model has been current since then, or (None) no longer is.
 
         Which window a user is in follows from the order of these calls. It cannot follow from the
         time: users are counted a little after they came, and a file's time is not this clock's.
@@ -98,7 +105,8 @@ class Monitor:
             matrices, scores = zip(*self._waiting, strict=True)
             counts = self._binner(np.concatenate(matrices), outputs_of(Scores.joined(scores)))
             self._add(counts, self._waiting_users)
-            self._waiting, self._waiting_users = [], 0
+            self._waiting = []
+            self._waiting_users = 0
 
     def _add(self, counts: Counts, users: int) -> None:
         now = self._clock()
@@ -111,11 +119,9 @@ class Monitor:
                 or (recent and block.users >= BLOCK_USERS)
             ):
                 block = self._open[recent] = _Block(recent, now, started, np.zeros_like(counts))
-            block.counts, block.users, block.updated = (
-                block.counts + counts,
-                block.users + users,
-                now,
-            )
+            block.counts = block.counts + counts  # A new array: `flush` may be saving the old one.
+            block.users += users
+            block.updated = now
             self._unsaved[block.id] = block
         if len(newest := [b for b in self._unsaved.values() if b.recent]) > RECENT_BLOCKS_KEPT // 4:
             del self._unsaved[newest[0].id]
@@ -135,8 +141,8 @@ class Monitor:
         with self._database.writing() as connection:
             connection.execute(blocks.delete().where(expired | blocks.c.id.in_(surplus)))
 
-    def report(self) -> dict[str, Any]:
-        """Of the current model's users since it became current, or of all an older model's."""
+    def report(self) -> DriftReport:
+        """Judge the users since the model became current, or all of them if it is not current."""
         wanted = (
             blocks.c.model == self._manifest.version,
             blocks.c.started >= (self.current_since or 0.0),
@@ -152,5 +158,6 @@ class Monitor:
             if not row.recent:
                 long += np.frombuffer(row.counts, "<i8")
             elif users < SHORT_USERS:
-                short, users = short + np.frombuffer(row.counts, "<i8"), users + row.users
+                short += np.frombuffer(row.counts, "<i8")
+                users += row.users
         return {"model": self._manifest.version, **judge(self._manifest.drift, short, long)}

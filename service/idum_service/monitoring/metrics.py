@@ -23,7 +23,8 @@ _seconds = Histogram(
 _scored = Counter(
     "idum_scored_users", "Users scored, inside or outside what training saw.", ["population"]
 )
-_inside, _outside = _scored.labels("id"), _scored.labels("ood")
+_inside = _scored.labels("id")
+_outside = _scored.labels("ood")
 _unscored = Counter("idum_unscored_users", "Users who got no score.", ["reason"])
 _unseen = Counter("idum_unseen_categories", 'Categories scored as "other".', ["feature"])
 _lookups = Counter("idum_cache_lookups", "Users looked up in Redis.", ["result"])
@@ -68,7 +69,10 @@ class _Fixed(Collector):
 
 
 def exposition(gauges: Iterable[Metric]) -> bytes:
-    """Workers write their counts to files in one folder, where a dead worker's stay."""
+    """The text of /metrics: these gauges, and every worker's counters.
+
+    Workers write their counts to files in one folder, where a dead worker's stay.
+    """
     registry = CollectorRegistry()
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(registry)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, NotRequired, TypedDict
 
 import msgspec
 
@@ -14,19 +15,29 @@ from idum_service.features.store import FeatureStore, Stored
 from idum_service.monitoring import metrics
 from idum_service.scoring.users import Users
 
-Refusals = dict[int, dict[str, str]]
-"""By place in the request: the `error`, and perhaps a `detail`."""
+RefusalCode = Literal["unknown_user", "stale_features", "invalid_features"]
+
+
+class Refusal(TypedDict):
+    """Why a user who was looked up by id cannot be scored."""
+
+    error: RefusalCode
+    detail: NotRequired[str]
 
 
 @dataclass(slots=True)
 class Encoded:
-    """A request's users. Those who can be scored have a place in it, and a row."""
+    """A request's users as the model's input."""
 
     users: Users
     places: Sequence[int]
+    """For each row of `matrix`, its user's index in the request."""
     matrix: Matrix
+    """[rows, features]: the users who can be scored."""
     objects: Sequence[Json]
-    refusals: Refusals
+    """Each row's features as JSON. Empty if they came as a table."""
+    refusals: dict[int, Refusal]
+    """By index in the request."""
 
     def records(self, encoder: Encoder) -> list[str]:
         """The features behind each row, as JSON under the model's names."""
@@ -42,12 +53,17 @@ def encode_each(
     store: FeatureStore,
     skips: Sequence[Collection[int]] | None = None,
 ) -> list[Encoded | IdumError]:
-    """`skips` are for campaigns: the places that need no score. They also bypass the cache."""
+    """Encode each request, with one lookup for all. One that fails gets its error as its result.
+
+    A campaign gives `skips`: for each request, the indices of the users who need no score. Its
+    lookups bypass the cache.
+    """
     outage = None
     try:
         stored = store.get([id for users in requests for id in users.to_look_up], skips is None)
     except DatabaseUnavailable as error:  # Those who sent their features can still be scored.
-        stored, outage = {}, error
+        stored = {}
+        outage = error
     encoded: list[Encoded | IdumError] = []
     for users, skip in zip(requests, skips or [()] * len(requests), strict=True):
         try:
@@ -75,7 +91,10 @@ def _encode(
     if users.table is not None:
         matrix = encoder.frame(users.table)
         return Encoded(users, wanted, matrix[wanted] if skip else matrix, (), {})
-    places, objects, rows, refusals = [], [], [], Refusals()
+    places = []
+    objects = []
+    rows = []
+    refusals: dict[int, Refusal] = {}
     for i in wanted:
         features = sent = users.objects[i]
         if features is None:

@@ -1,41 +1,18 @@
-"""A request as the guard has read it, and the users that it names."""
+"""The users of one request, before their features are looked up or encoded."""
 
 from collections.abc import Sequence
-from urllib.parse import parse_qsl
 
 import polars as pl
 
-from idum.errors import IdumError, listed
+from idum.errors import IdumError
 from idum.features.encoder import Json
-
-JSON, ARROW = "application/json", "application/vnd.apache.arrow.stream"
-
-
-class RawRequest:
-    def __init__(self, headers: dict[bytes, bytes], query: bytes = b"") -> None:
-        self.headers, self.query, self.body = headers, query, bytearray()
-        kind = headers.get(b"content-type", b"").partition(b";")[0]
-        self.media_type = kind.strip().lower().decode("latin-1")
-        self.charged = 0
-        """How many of its bytes count towards the worker's limit."""
-
-    @property
-    def wants_arrow(self) -> bool:
-        """The answer has the body's format, unless `Accept` names the other alone."""
-        accept = self.headers.get(b"accept", b"").lower().decode("latin-1")
-        if (ARROW in accept) == (JSON in accept):
-            return self.media_type == ARROW
-        return ARROW in accept
-
-    def parameters(self, *known: str) -> dict[str, str]:
-        given = dict(parse_qsl(self.query.decode("latin-1"), keep_blank_values=True))
-        if unknown := sorted(given.keys() - set(known)):
-            raise IdumError(f"The query takes {listed(known)}, not {listed(unknown)}.")
-        return given
 
 
 class Users:
-    """Their features come as a JSON object each, or as one table. Without any, by id."""
+    """Each user's id, if given, and features: as a JSON object each, or all as one `table`.
+
+    A user whose object is None is looked up in the feature store by id.
+    """
 
     def __init__(
         self,
@@ -43,7 +20,9 @@ class Users:
         objects: Sequence[Json | None] = (),
         table: pl.DataFrame | None = None,
     ) -> None:
-        self.ids, self.objects, self.table = ids, objects, table
+        self.ids = ids
+        self.objects = objects
+        self.table = table
         self.to_look_up = [ids[i] or "" for i, sent in enumerate(objects) if sent is None]
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from idum import IdumError
 from idum_service.api.fast_path.arrow_bodies import read_arrow
-from idum_service.scoring.users import ARROW
+from idum_service.api.media_types import ARROW
 from tests.support.logs import as_requested, shop_users
 
 USERS = shop_users(300).rename({"user_id": "id"})

@@ -39,5 +39,5 @@ def test_a_body_read_in_pieces_means_what_it_means_whole(users, indent, piece_by
 def test_a_plain_body_is_really_read_in_pieces(monkeypatch):
     monkeypatch.setattr(json_bodies, "PIECE_BYTES", 50)
     body = json.dumps({"users": [{"id": n, "features": {}} for n in range(40)]}).encode()
-    request = json_bodies._in_pieces(json_bodies._uplift, bytearray(body))
+    request = json_bodies._in_pieces(json_bodies._uplift_decoder, bytearray(body))
     assert [user.id for user in request.users] == list(range(40))

@@ -21,8 +21,8 @@ def worker(store, model, tmp_path):
         yield worker
 
 
-def score(serving, users):
-    serving.score([serving.scorer.encoder.frame(shop_users(500)[:users])])
+def score(loaded, users):
+    loaded.score([loaded.scorer.encoder.frame(shop_users(500)[:users])])
 
 
 @pytest.mark.parametrize("file_clock_ahead", [0, -60, 60])
@@ -37,12 +37,12 @@ def test_a_rollback_starts_an_empty_window(worker, model, flushed_meanwhile, fil
         worker._flush()
     worker._follow_promotion()
     assert (worker.drift()["model"], worker.drift()["rows"]) == (model.version, 0)
-    score(worker.serving, 7)
+    score(worker.current_model, 7)
     assert worker.drift()["rows"] == 7
 
 
 def test_an_older_models_window_has_all_its_users(worker, model):
-    score(worker.serving, 3)
+    score(worker.current_model, 3)
     worker.store.promote("next")
     worker._follow_promotion()
     score(worker.model(model.version), 5)

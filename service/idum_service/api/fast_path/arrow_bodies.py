@@ -13,19 +13,19 @@ from idum.tables.ids import user_ids
 from idum_service.scoring.users import Users, check_count
 
 ID = "id"
-LARGEST_TEXT = 2**28
+MAX_TEXT_BYTES = 2**28
 _SHARING = {pa.string_view().id, pa.dictionary(pa.int8(), pa.string()).id}
 # Where fields stand in the tables of the format's Message.fbs.
 _HEADER, _DICTIONARY_DATA, _COMPRESSION = 8, 6, 10
 
 
-def read_arrow(body: bytearray, id: str | None, features: tuple[str, ...], limit: int) -> Users:
+def read_arrow(body: bytearray, id: str | None, features: tuple[str, ...], max_users: int) -> Users:
     """`id` names the ids' column. Without it that is "id", unless the model has such a feature."""
     try:
         if any(map(_compressed, pa.ipc.MessageReader.open_stream(body))):
             raise IdumError("Send the Arrow stream uncompressed, so that its size can be judged.")
         arrow = pa.ipc.open_stream(body).read_all()
-        check_count(arrow.num_rows, limit)
+        check_count(arrow.num_rows, max_users)
         arrow.validate(full=True)
         frame = pl.DataFrame(arrow)
         _check_text(frame, arrow)
@@ -64,13 +64,13 @@ def _compressed(message: pa.Message) -> bool:
 
 def _check_text(frame: pl.DataFrame, arrow: pa.Table) -> None:
     """Many rows can point at one long text, so the body's size does not bound the table's."""
-    sharing = [place for place, kind in enumerate(arrow.schema.types) if kind.id in _SHARING]
-    text = len(frame) * sum(arrow.column(place).get_total_buffer_size() for place in sharing)
-    if text > LARGEST_TEXT:  # That was only the most that it could be.
-        columns = (frame.to_series(place).cast(pl.String) for place in sharing)
+    sharing = [index for index, kind in enumerate(arrow.schema.types) if kind.id in _SHARING]
+    text = len(frame) * sum(arrow.column(index).get_total_buffer_size() for index in sharing)
+    if text > MAX_TEXT_BYTES:  # That was only the most that it could be.
+        columns = (frame.to_series(index).cast(pl.String) for index in sharing)
         text = sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in columns)
-    if text > LARGEST_TEXT:
-        raise IdumError(f"The table holds over {LARGEST_TEXT:,} bytes of text.")
+    if text > MAX_TEXT_BYTES:
+        raise IdumError(f"The table holds over {MAX_TEXT_BYTES:,} bytes of text.")
 
 
 @lru_cache(maxsize=32)

@@ -5,6 +5,7 @@ A user's features stay undecoded here, so that the encoder reads them as it read
 
 import re
 import secrets
+from collections.abc import Container
 from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
@@ -14,10 +15,14 @@ import msgspec
 from idum.allocation import Rule
 from idum.errors import IdumError, quoted
 from idum.tables.ids import user_id
-from idum_service.api.schemas import FEATURES, LARGEST_OBJECT, FromCampaign, parse_rule
+from idum_service.api.bodies import MAX_OBJECT_BYTES, parse_body
+from idum_service.api.schemas.fields import FEATURES_SCHEMA
+from idum_service.api.schemas.scores import FromCampaign
 from idum_service.scoring.users import Users, check_count
 
-PIECE_BYTES, FEWEST_PIECES = 2**18, 16
+PIECE_BYTES = 2**18
+FEWEST_PIECES = 16
+"""A body of more pieces than this is decoded a piece at a time."""
 OBJECTS_FOR_EACH_USER = 8
 _NULL = msgspec.Raw(b"null")
 _BETWEEN_OBJECTS = re.compile(rb"\}\s{0,99},(?=\s{0,99}\{)")
@@ -30,7 +35,7 @@ class User(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     id: str | int | float | None = None
     features: Annotated[
         msgspec.Raw,
-        msgspec.Meta(description=FEATURES, extra_json_schema={"type": ["object", "null"]}),
+        msgspec.Meta(extra_json_schema={**FEATURES_SCHEMA, "type": ["object", "null"]}),
     ] = msgspec.field(default_factory=lambda: _NULL)
 
 
@@ -44,29 +49,44 @@ _AssignRequest = msgspec.defstruct(
     [(name, msgspec.Raw, msgspec.Raw()) for name in _RULE_FIELDS],
     bases=(UpliftRequest,),
 )
-_uplift, _assign = msgspec.json.Decoder(UpliftRequest), msgspec.json.Decoder(_AssignRequest)
-_list = msgspec.json.Decoder(list[User])
+_uplift_decoder = msgspec.json.Decoder(UpliftRequest)
+_assign_decoder = msgspec.json.Decoder(_AssignRequest)
+_fields_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_users_decoder = msgspec.json.Decoder(list[User])
 
 
-def read_uplift(body: bytearray, limit: int) -> Users:
-    return _users(_decoded(_uplift, body, limit).users, limit)
+def read_uplift(body: bytearray, max_users: int) -> Users:
+    return _users(_decoded(_uplift_decoder, body, max_users).users, max_users)
 
 
-def read_assign(body: bytearray, limit: int) -> tuple[Users, Rule | FromCampaign]:
-    request = _decoded(_assign, body, limit)
+def read_assign(body: bytearray, max_users: int) -> tuple[Users, Rule | FromCampaign]:
+    request = _decoded(_assign_decoder, body, max_users)
     rule = {name: given for name in _RULE_FIELDS if len(given := getattr(request, name))}
-    return _users(request.users, limit), parse_rule(msgspec.json.encode(rule))
+    return _users(request.users, max_users), _parse_rule(msgspec.json.encode(rule), rule)
 
 
-def _users(users: list[User], limit: int) -> Users:
-    check_count(len(users), limit)
+def read_rule(text: bytes) -> Rule | FromCampaign:
+    """The rule that comes beside an Arrow body, in the query."""
+    fields: Container[str] = ()
+    with suppress(*_FAILURES):  # pydantic then says what is wrong with it.
+        fields = _fields_decoder.decode(text)
+    return _parse_rule(text, fields)
+
+
+def _parse_rule(text: bytes, fields: Container[str]) -> Rule | FromCampaign:
+    """`fields` are the names in `text`, which tell a campaign from a rule."""
+    return parse_body(FromCampaign, text) if "campaign" in fields else parse_body(Rule, text)
+
+
+def _users(users: list[User], max_users: int) -> Users:
+    check_count(len(users), max_users)
     ids: list[str | None] = []
     objects = [None if user.features == _NULL else user.features for user in users]
     for user, sent in zip(users, objects, strict=True):
         if user.id is None and sent is None:
             raise IdumError(f"users[{len(ids)}]: Give an id, features, or both.")
-        if sent is not None and len(sent) > LARGEST_OBJECT:
-            raise IdumError(f"users[{len(ids)}].features: At most {LARGEST_OBJECT:,} bytes.")
+        if sent is not None and len(sent) > MAX_OBJECT_BYTES:
+            raise IdumError(f"users[{len(ids)}].features: At most {MAX_OBJECT_BYTES:,} bytes.")
         try:
             ids.append(None if user.id is None else user_id(user.id))
         except IdumError as error:
@@ -74,12 +94,12 @@ def _users(users: list[User], limit: int) -> Users:
     return Users(ids, objects)
 
 
-def _decoded(decoder: msgspec.json.Decoder[Any], body: bytearray, limit: int) -> Any:
+def _decoded(decoder: msgspec.json.Decoder[Any], body: bytearray, max_users: int) -> Any:
     if len(body) > FEWEST_PIECES * PIECE_BYTES:
         # Decoded, an object is many times its size, so a flood of them is refused unread.
         pieces = range(0, len(body), PIECE_BYTES)
         objects = sum(body.count(b"{", start, start + PIECE_BYTES) for start in pieces)
-        check_count(objects // OBJECTS_FOR_EACH_USER, limit)
+        check_count(objects // OBJECTS_FOR_EACH_USER, max_users)
         with suppress(ValueError, *_FAILURES):
             return _in_pieces(decoder, body)
     try:
@@ -101,15 +121,15 @@ def _in_pieces(decoder: msgspec.json.Decoder[Any], body: bytearray) -> Any:
         raise ValueError("There is nothing to cut out.")
     mark = secrets.token_hex()
     request = decoder.decode(body[: cuts[1]] + f',{{"id":"{mark}"}}'.encode() + body[cuts[-1] :])
-    place = [user.id for user in request.users].index(mark)
+    index = [user.id for user in request.users].index(mark)
     middle = []
     for start, end in pairwise(cuts[1:]):
-        body[start], body[end] = b"[]"  # For a moment, in place of the commas: nothing is copied.
+        body[start], body[end] = b"[]"  # For a moment, in index of the commas: nothing is copied.
         try:
-            middle += _list.decode(memoryview(body)[start : end + 1])
+            middle += _users_decoder.decode(memoryview(body)[start : end + 1])
         finally:
             body[start] = body[end] = ord(",")
-    request.users[place : place + 1] = middle
+    request.users[index : index + 1] = middle
     return request
 
 

@@ -1,54 +1,55 @@
 """What is being served, and whether it is well."""
 
 from contextlib import suppress
-from typing import Any
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import PlainTextResponse
 
 from idum.bundle.manifest import Manifest
-from idum_service.api.routes import worker_of
+from idum.drift.detection import DriftReport
+from idum_service.api.routing import CurrentWorker, JsonRoute
+from idum_service.api.schemas.status import Health, Readiness
 from idum_service.campaigns.reporting.gauges import campaign_gauges
 from idum_service.campaigns.reporting.status import CampaignStatus
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.monitoring import metrics
 from idum_service.monitoring.gauges import drift_gauges
 
-router = APIRouter(tags=["Status"])
+router = APIRouter(tags=["Status"], route_class=JsonRoute)
 
 
 @router.get("/model")
-async def model(request: Request) -> Manifest:
+async def model(worker: CurrentWorker) -> Manifest:
     """The manifest of the model in use: its version, features, arms and validation figures."""
-    return worker_of(request).serving.scorer.manifest
+    return worker.current_model.scorer.manifest
 
 
 @router.get("/healthz")
-async def health() -> dict[str, str]:
+async def health() -> Health:
     """The process answers."""
-    return {"status": "ok"}
+    return Health(status="ok")
 
 
 @router.get("/readyz")
-def readiness(request: Request) -> dict[str, str]:
+def readiness(worker: CurrentWorker) -> Readiness:
     """A model is loaded and the database answers. Redis is not needed."""
-    with worker_of(request).features.database.reading() as connection:
+    with worker.features.database.reading() as connection:
         connection.execute(sa.select(1))
-    return {"status": "ready"}
+    return Readiness(status="ready")
 
 
 @router.get("/drift")
-def drift(request: Request, model: str | None = None) -> dict[str, Any]:
+def drift(worker: CurrentWorker, model: str | None = None) -> DriftReport:
     """Whether recent users are like those that the model learnt from, over all workers."""
-    return worker_of(request).drift(model)
+    return worker.drift(model)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def prometheus(request: Request) -> Response:
+def prometheus(worker: CurrentWorker) -> Response:
     """Prometheus metrics, for all workers together. With the database down, only the counters."""
-    worker, gauges = worker_of(request), []
+    gauges = []
     with suppress(DatabaseUnavailable):
         statuses = [CampaignStatus.of(each, worker.ledger.clock()) for each in worker.ledger.all()]
         gauges = [*drift_gauges(worker.drift()), *campaign_gauges(statuses)]

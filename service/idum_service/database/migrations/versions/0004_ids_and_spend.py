@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,12 +12,30 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from idum.tables.ids import canonical
-from idum_service.database.joins import loosely
-
 revision = "0004"
 down_revision = "0003"
 PAGE_ROWS = 50_000
+
+# The rules for ids as they stand at this revision. They are copied, not imported, so that this
+# migration does the same to a database whichever release runs it.
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_EMAIL = re.compile(r"[^@\s]+@[^@\s.]+\.[^@\s]+")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0*")
+_THOUSANDS = re.compile(r"[0-9]{1,3}([, ][0-9]{3})+")
+
+
+def canonical(id: str) -> str:
+    id = id.strip()
+    if whole := _WHOLE_NUMBER.fullmatch(id):
+        return whole[1]
+    return id.lower() if _UUID.fullmatch(id) or _EMAIL.fullmatch(id) else id
+
+
+def loosely(id: str) -> str:
+    id = canonical(canonical(id).strip("'\"={}\ufeff\u200b")).casefold()
+    if _UUID.fullmatch(id) or _THOUSANDS.fullmatch(id):
+        id = re.sub("[-, ]", "", id)
+    return id.lstrip("0") or id
 
 
 def upgrade() -> None:
@@ -79,14 +98,15 @@ def _rekey_decisions(new_keys: dict[bytes, bytes]) -> set[int]:
     """
     if not new_keys:
         return set()
-    wanted, users = {*new_keys, *new_keys.values()}, defaultdict(list)
+    wanted = {*new_keys, *new_keys.values()}
+    users = defaultdict(list)
     for row in _run("SELECT serial, key, campaign FROM decisions ORDER BY offer IS NULL, serial"):
         if row.key in wanted:
             users[row.campaign, new_keys.get(row.key, row.key)].append(row.serial)
     rows = [
-        {"serial": serial, "key": key + bytes([place] if place else [])}
+        {"serial": serial, "key": key + bytes([index] if index else [])}
         for (_, key), serials in users.items()
-        for place, serial in reversed(list(enumerate(serials)))  # The user's key is vacated first.
+        for index, serial in reversed(list(enumerate(serials)))  # The user's key is vacated first.
     ]
     _for_each("UPDATE decisions SET key = :key WHERE serial = :serial", rows)
     return {campaign for (campaign, _), serials in users.items() if len(serials) > 1}

@@ -1,4 +1,4 @@
-"""Do together the small jobs that are waiting at the same moment. Nothing waits on a timer."""
+"""Run the small jobs that are waiting at the same moment as one batch."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
@@ -8,11 +8,11 @@ from starlette.concurrency import run_in_threadpool
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-MOST_JOBS = 256
+MAX_JOBS = 256
 
 
 class Batcher(Generic[Job, Result]):
-    """While one batch of a kind is worked on, the next one gathers."""
+    """While one batch is worked on, the next gathers. No job waits on a timer."""
 
     def __init__(
         self,
@@ -20,27 +20,29 @@ class Batcher(Generic[Job, Result]):
         blocks: bool = True,
     ) -> None:
         """Work that `blocks` on a database is done in a thread; other work, on the event loop."""
-        self.work, self._blocks = work, blocks
+        self._work = work
+        self._blocks = blocks
         self._waiting: dict[Hashable, list[tuple[Job, asyncio.Future[Result]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def __call__(self, kind: Hashable, job: Job) -> asyncio.Future[Result]:
-        if kind not in self._waiting:
-            self._waiting[kind] = []
-            self._tasks.add(task := asyncio.create_task(self._drain(kind)))
+    def __call__(self, key: Hashable, job: Job) -> asyncio.Future[Result]:
+        """Queue a job. Only jobs with the same `key` share a batch."""
+        if key not in self._waiting:
+            self._waiting[key] = []
+            self._tasks.add(task := asyncio.create_task(self._drain(key)))
             task.add_done_callback(self._tasks.discard)
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._waiting[kind].append((job, future))
+        self._waiting[key].append((job, future))
         return future
 
-    async def _drain(self, kind: Hashable) -> None:
-        queue = self._waiting[kind]
+    async def _drain(self, key: Hashable) -> None:
+        queue = self._waiting[key]
         while queue:
-            jobs, futures = zip(*queue[:MOST_JOBS], strict=True)
-            del queue[:MOST_JOBS]
+            jobs, futures = zip(*queue[:MAX_JOBS], strict=True)
+            del queue[:MAX_JOBS]
             try:
                 results = (
-                    await run_in_threadpool(self.work, jobs) if self._blocks else self.work(jobs)
+                    await run_in_threadpool(self._work, jobs) if self._blocks else self._work(jobs)
                 )
             except Exception as error:
                 results = [error] * len(jobs)
@@ -51,4 +53,4 @@ class Batcher(Generic[Job, Result]):
                     future.set_exception(result)
                 else:
                     future.set_result(result)
-        del self._waiting[kind]
+        del self._waiting[key]

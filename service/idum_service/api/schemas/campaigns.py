@@ -1,0 +1,106 @@
+"""The bodies under /campaigns. A campaign's status and readout are typed where they are made."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    FailFast,
+    Field,
+    RootModel,
+    WithJsonSchema,
+    WrapValidator,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from idum_service.api.bodies import BulkRequestBody, RequestBody
+from idum_service.api.schemas.fields import AllowUnmatched, UserId
+from idum_service.campaigns.campaign import Spend
+from idum_service.campaigns.reporting.status import CampaignStatus
+from idum_service.campaigns.terms import Terms
+
+
+class SomeTerms(Terms):
+    """A new campaign needs `offers`, `budget` and `audience`. A change gives only what changes."""
+
+    model_config = ConfigDict(
+        json_schema_extra=lambda schema: schema.pop("required"), defer_build=True
+    )
+
+
+class TermsRequest(RootModel[Any]):
+    """Terms as they were sent. They are checked once they are joined with the campaign's own."""
+
+    root: Annotated[
+        dict[str, Any], BeforeValidator(lambda given: given, json_schema_input_type=SomeTerms)
+    ]
+
+
+TermValue = Annotated[
+    Any, WithJsonSchema({"type": ["number", "string", "boolean", "object", "null"]})
+]
+TermChange = TypedDict("TermChange", {"from": TermValue, "to": TermValue})
+
+
+class SavedCampaign(CampaignStatus):
+    """A campaign's status, and what the request did to it."""
+
+    created: bool
+    changed: dict[str, TermChange] = Field(description="By the name of each term that changed.")
+
+
+class MoveRequest(RequestBody):
+    """The model that a campaign is to use."""
+
+    model: str | None = Field(None, description="A version. By default, the current one.")
+    force: bool = Field(False, description="Move even if callers must send other features.")
+
+
+class ExclusionsRequest(BulkRequestBody):
+    """Users to add to the exclusion list."""
+
+    ids: Annotated[list[UserId], FailFast()]
+    allow_unmatched: AllowUnmatched = False
+
+
+class ExclusionsResponse(CampaignStatus):
+    """A campaign's status, and what was found of the ids."""
+
+    unmatched: int = Field(description="Ids that no known user has, or that were not listed.")
+    already_offered: int = Field(description="Users who had been given an offer.")
+
+
+def _keeping_yes_or_no(value: Any, as_number: Callable[[Any], float]) -> float:
+    """So that true and false can be refused where the outcome is an amount."""
+    return value if isinstance(value, bool) else as_number(value)
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Outcome(TypedDict):
+    """One user's total outcome."""
+
+    id: UserId
+    outcome: Annotated[float, Field(ge=-1e15, le=1e15), WrapValidator(_keeping_yes_or_no)]
+
+
+class OutcomesRequest(BulkRequestBody):
+    """Outcomes to record."""
+
+    outcomes: Annotated[list[Outcome], FailFast()]
+    complete: bool = Field(
+        False,
+        strict=True,
+        description="Every conversion in a closed window has now been sent: free the rest.",
+    )
+    allow_unmatched: AllowUnmatched = False
+
+
+class OutcomesResponse(Spend):
+    """What became of the outcomes, and the campaign's money after them."""
+
+    recorded: int
+    unknown: int = Field(description="Ids for which the campaign has no decision.")
+    unfunded: int = Field(description="Conversions whose money had already gone to others.")
+    withdrawn: int = Field(description="Earlier outcomes that a zero has replaced.")

@@ -1,0 +1,89 @@
+"""A request's scores in the order of its users, including those who could not be scored."""
+
+from dataclasses import dataclass
+from typing import NotRequired
+
+import polars as pl
+from typing_extensions import TypedDict
+
+from idum.bundle.manifest import Manifest
+from idum.scoring.scorer import Scores
+from idum_service.scoring.encoding import Encoded, RefusalCode
+
+
+class ScoredUser(TypedDict):
+    """The outcome expected with no offer, and what each arm adds to it.
+
+    `ood` is true for a user who is out of distribution: unlike those that the model learnt from.
+    """
+
+    id: NotRequired[str]
+    baseline: float
+    uplift: dict[str, float]
+    ood: bool
+
+
+class UnscoredUser(TypedDict):
+    """A user whose stored features are absent, too old or unreadable."""
+
+    id: str
+    error: RefusalCode
+    detail: NotRequired[str]
+
+
+UpliftResult = ScoredUser | UnscoredUser
+
+
+@dataclass(slots=True)
+class Uplifts:
+    """One request's share of a batch's scores."""
+
+    manifest: Manifest
+    encoded: Encoded
+    scores: Scores
+    """Of the whole batch."""
+    rows: slice
+    """Those of `scores` that are this request's."""
+
+    def results(self) -> list[UpliftResult]:
+        """A record for each user."""
+        arms = self.manifest.arms
+        ids = self.encoded.users.ids
+        results: list[UpliftResult] = [
+            {"id": ids[i] or "", "baseline": base, "uplift": dict(zip(arms, each)), "ood": ood}  # noqa: B905
+            for i, base, each, ood in zip(  # noqa: B905
+                self.encoded.places,
+                self.scores.baseline[self.rows].tolist(),
+                self.scores.uplift[self.rows].tolist(),
+                self.scores.ood[self.rows].tolist(),
+            )
+        ]
+        if refusals := self.encoded.refusals:
+            scored = iter(results)
+            results = [
+                {"id": id or "", **refusals[i]} if i in refusals else next(scored)
+                for i, id in enumerate(ids)
+            ]
+        if None in ids:
+            for result in results:
+                if not result["id"]:
+                    del result["id"]  # type: ignore[misc]  # Only a scored user can lack one.
+        return results
+
+    def table(self) -> pl.DataFrame:
+        """A row for each user."""
+        return in_request_order(self.encoded, self.scores[self.rows].table(self.manifest.arms))
+
+
+def in_request_order(encoded: Encoded, scored: pl.DataFrame) -> pl.DataFrame:
+    """`id`, the columns of `scored`, then the `error` and `detail` of those who have no row."""
+    ids = encoded.users.ids
+    nulls = pl.Series([None], dtype=pl.String).new_from_index(0, len(ids))
+    extra = [nulls.alias("error"), nulls.alias("detail")]
+    if refusals := encoded.refusals:
+        rows = iter(range(len(scored)))
+        row_of_user = [None if i in refusals else next(rows) for i in range(len(ids))]
+        scored = scored.select(pl.all().gather(pl.Series(row_of_user, dtype=pl.Int64)))
+        extra[0].scatter(list(refusals), [refusal["error"] for refusal in refusals.values()])
+        extra[1].scatter(list(refusals), [refusal.get("detail") for refusal in refusals.values()])
+    return pl.DataFrame([pl.Series("id", ids, pl.String), *scored, *extra])
