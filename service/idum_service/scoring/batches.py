@@ -55,7 +55,7 @@ def uplift(
     for done in encoded:
         if isinstance(done, Encoded):
             start = end
-            end += len(done.places)
+            end += len(done.indices)
             results.append(Uplifts(model.scorer.manifest, done, scores, slice(start, end)))
         else:
             results.append(done)
@@ -71,7 +71,7 @@ def assign(users: Users, rule: Rule, model: LoadedModel, store: FeatureStore) ->
     check_distinct(ids)
     encoded = sole_result(encode_each([users], model.scorer.encoder, store))
     scores = model.score([encoded.matrix])
-    allocation = allocate(manifest, scores, [ids[i] for i in encoded.places], rule)
+    allocation = allocate(manifest, scores, [ids[i] for i in encoded.indices], rule)
     rows = in_request_order(encoded, allocation.assignments)
     error = rows.drop_in_place("error")
     if encoded.refusals:

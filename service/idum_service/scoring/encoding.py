@@ -30,7 +30,7 @@ class Encoded:
     """A request's users as the model's input."""
 
     users: Users
-    places: Sequence[int]
+    indices: Sequence[int]
     """For each row of `matrix`, its user's index in the request."""
     matrix: Matrix
     """[rows, features]: the users who can be scored."""
@@ -42,7 +42,7 @@ class Encoded:
     def records(self, encoder: Encoder) -> list[str]:
         """The features behind each row, as JSON under the model's names."""
         if self.users.table is not None:
-            return as_json(encoder.columns(self.users.table)[list(self.places)]).to_list()
+            return as_json(encoder.columns(self.users.table)[list(self.indices)]).to_list()
         named = map(encoder.named, map(read_record, self.objects), self.matrix)
         return [msgspec.json.encode(record).decode() for record in named]
 
@@ -91,7 +91,7 @@ def _encode(
     if users.table is not None:
         matrix = encoder.frame(users.table)
         return Encoded(users, wanted, matrix[wanted] if skip else matrix, (), {})
-    places = []
+    indices = []
     objects = []
     rows = []
     refusals: dict[int, Refusal] = {}
@@ -110,6 +110,6 @@ def _encode(
                 raise IdumError(f"users[{i}]: {error}") from None
             refusals[i] = {"error": "invalid_features", "detail": str(error)}
         else:
-            places.append(i)
+            indices.append(i)
             objects.append(features)
-    return Encoded(users, places, encoder.matrix(rows), objects, refusals)
+    return Encoded(users, indices, encoder.matrix(rows), objects, refusals)

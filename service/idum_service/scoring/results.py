@@ -52,7 +52,7 @@ class Uplifts:
         results: list[UpliftResult] = [
             {"id": ids[i] or "", "baseline": base, "uplift": dict(zip(arms, each)), "ood": ood}  # noqa: B905
             for i, base, each, ood in zip(  # noqa: B905
-                self.encoded.places,
+                self.encoded.indices,
                 self.scores.baseline[self.rows].tolist(),
                 self.scores.uplift[self.rows].tolist(),
                 self.scores.ood[self.rows].tolist(),

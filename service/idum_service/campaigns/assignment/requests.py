@@ -110,9 +110,9 @@ def _assign(
     matrices = []
     for request, keys, done in zip(requests, map(list, keyed), encoded, strict=True):
         if isinstance(done, Encoded):
-            new = [keys[i] not in to_decide for i in done.places]  # A retry may share the batch.
+            new = [keys[i] not in to_decide for i in done.indices]  # A retry may share the batch.
             matrices.append(done.matrix if all(new) else done.matrix[new])
-            for i, record in zip(done.places, done.records(encoder), strict=True):
+            for i, record in zip(done.indices, done.records(encoder), strict=True):
                 to_decide.setdefault(keys[i], (request.ids[i], record))
 
     ids, records = zip(*to_decide.values(), strict=True) if to_decide else ((), ())
@@ -170,8 +170,8 @@ def _answer(
     assignments, new = [], []
     spend, uplift = 0, 0.0
     for i, (key, id) in enumerate(users.items()):
-        refusal = encoded.refusals.get(i, {})
-        answer = decided.answers.get(key) or Answer(None, 0, None, refusal["error"])
+        refusal = encoded.refusals.get(i)
+        answer = decided.answers.get(key) or Answer(None, 0, None, encoded.refusals[i]["error"])
         row: Assignment = {
             "id": id,
             "offer": answer.offer,
@@ -180,7 +180,7 @@ def _answer(
         }
         if answer.uplift is not None:
             row["uplift"] = answer.uplift
-        if "detail" in refusal and key not in decided.answers:
+        if refusal and "detail" in refusal and key not in decided.answers:
             row["detail"] = refusal["detail"]
         elif refusal and key in decided.waiting:
             row["detail"] = f"Not considered again: {refusal['error']}."
