@@ -39,10 +39,13 @@ def uplift_response(request: RawRequest, uplifts: Uplifts) -> Response:
 def allocation_response(request: RawRequest, allocation: Allocation) -> Response:
     if request.wants_arrow:
         return _arrow_response(allocation.summary(), allocation.assignments)
-    assignments = [
-        {key: value for key, value in row.items() if value is not None or key == "offer"}
-        for row in allocation.assignments.iter_rows(named=True)
-    ]
+    # Filled a column at a time, which is faster. A null is left out, except as the offer.
+    columns = allocation.assignments.to_dict(as_series=False)
+    assignments: list[dict[str, object]] = [{} for _ in columns["offer"]]
+    for name, values in columns.items():
+        for assignment, value in zip(assignments, values, strict=True):
+            if value is not None or name == "offer":
+                assignment[name] = value
     return JsonResponse({**allocation.summary(), "assignments": assignments})
 
 

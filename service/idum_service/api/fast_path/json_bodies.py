@@ -36,7 +36,7 @@ class User(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     features: Annotated[
         msgspec.Raw,
         msgspec.Meta(extra_json_schema={**FEATURES_SCHEMA, "type": ["object", "null"]}),
-    ] = msgspec.field(default_factory=lambda: _NULL)
+    ] = msgspec.field(default_factory=msgspec.Raw)
 
 
 class UpliftRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -81,16 +81,19 @@ def _parse_rule(text: bytes, fields: Container[str]) -> Rule | FromCampaign:
 def _users(users: list[User], max_users: int) -> Users:
     check_count(len(users), max_users)
     ids: list[str | None] = []
-    objects = [None if user.features == _NULL else user.features for user in users]
-    for user, sent in zip(users, objects, strict=True):
-        if user.id is None and sent is None:
-            raise IdumError(f"users[{len(ids)}]: Give an id, features, or both.")
-        if sent is not None and len(sent) > MAX_OBJECT_BYTES:
+    objects: list[msgspec.Raw | None] = []
+    for user in users:
+        size = len(user.features)
+        sent = size > 0 and user.features != _NULL
+        if size > MAX_OBJECT_BYTES:
             raise IdumError(f"users[{len(ids)}].features: At most {MAX_OBJECT_BYTES:,} bytes.")
+        if user.id is None and not sent:
+            raise IdumError(f"users[{len(ids)}]: Give an id, features, or both.")
         try:
             ids.append(None if user.id is None else user_id(user.id))
         except IdumError as error:
             raise IdumError(f"users[{len(ids)}].id: {error}.") from None
+        objects.append(user.features if sent else None)
     return Users(ids, objects)
 
 
