@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from idum.allocation import solve
-from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
+from idum.allocation.offer_values import face_costs
+from idum.arrays import Floats
 from idum_service.campaigns import demand
 from idum_service.campaigns.campaign import PRIOR_USERS, Campaign, State
+from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pipeline import choose
 from idum_service.campaigns.terms import Terms
 
@@ -16,7 +18,7 @@ OFFERS = {"small": {"cost": 2}, "medium": {"cost": 5}, "large": {"cost": 10}}
 BUDGET_PER_USER = 1.5
 
 
-def uplifts(users: int, rng: np.random.Generator) -> demand.Floats:
+def uplifts(users: int, rng: np.random.Generator) -> Floats:
     """Larger offers do more, at a falling rate, and some users are put off."""
     response = rng.normal(0.03, 0.025, (users, 1))
     return response * [0.6, 1.0, 1.3] + rng.normal(0, 0.006, (users, 3))
@@ -36,18 +38,14 @@ def share_of_hindsight(
         explore=0,
         ends=datetime.fromtimestamp(users, UTC) if ends else None,
     )
-    campaign, costs, earlier = (
-        Campaign(0, "", "", terms, 0, State(0.0, rng.bytes(16))),
-        face_costs(terms.offers),
-        uplifts(5_000, rng),
-    )
+    campaign = Campaign(0, "", "", terms, 0, State(0.0, rng.bytes(16)))
+    costs = face_costs(terms.offers)
+    earlier = uplifts(5_000, rng)
     campaign.state.top = demand.top_rate(earlier, costs)
-    campaign.forecast = campaign.crowd(earlier).resized(PRIOR_USERS)
-    worth = OfferValues(
-        gains, gains, np.broadcast_to(costs, gains.shape), np.full(users, len(RULED_OUT), np.int8)
-    )
+    campaign.forecast = demand.histogram(earlier, costs, campaign.state.top).resized(PRIOR_USERS)
+    options = Options(gains, gains, np.broadcast_to(costs, gains.shape), np.full(users, "", object))
     earned = sum(
-        choose(campaign, [b"%d" % i], worth[i : i + 1], now=i)[0][0].uplift or 0
+        choose(campaign, [b"%d" % i], options[i : i + 1], now=i)[0].uplift or 0
         for i in range(users)
     )
     return earned / solve(gains, costs, campaign.budget).upper_bound

@@ -36,7 +36,8 @@ def assign(
 
     check_destination(out, data)
     table = o.open_table(data, encoding, id)
-    reasons, totals = Counter[str](), Counter[str]()
+    reasons = Counter[str]()
+    totals = Counter[str]()
 
     def counted(batch: pl.DataFrame) -> pl.DataFrame:
         reasons.update(dict(batch["reason"].value_counts().iter_rows()))
@@ -100,7 +101,8 @@ def exclude(
     with open_ledger() as ledger:
         change = exclusions.readmit if remove else exclusions.exclude
         listed = change(ledger, name, ids, allow_unmatched)
-    excluded, unmatched = listed.campaign.state.excluded, listed.unmatched
+    excluded = listed.campaign.state.excluded
+    unmatched = listed.unmatched
     if json:
         return print_json(
             {"excluded": excluded, "unmatched": len(unmatched), "already_offered": listed.offered}

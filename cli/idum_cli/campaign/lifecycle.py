@@ -7,10 +7,9 @@ from typer import Context, Option
 
 from idum.errors import NotFound
 from idum_cli import options as o
+from idum_cli.campaign import terms
 from idum_cli.campaign.common import Name, open_ledger, print_statuses, show, status_of, warn
 from idum_cli.output import print_json, say
-
-Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-03-01T09:00+01:00.")]
 
 
 def set_terms(
@@ -18,27 +17,15 @@ def set_terms(
     name: Name,
     offer: o.Offers = None,
     budget: o.Budget = None,
-    audience: Annotated[
-        int | None, Option(metavar="N", help="How many users are expected in all.")
-    ] = None,
-    holdout: Annotated[
-        float | None, Option(help="The share who get nothing, to measure against. [0.1]")
-    ] = None,
-    explore: Annotated[
-        float | None, Option(help="The share who get an arm at random. [0.05]")
-    ] = None,
-    explore_budget: Annotated[
-        float | None, Option(help="The share of the budget for that. [0.1]")
-    ] = None,
+    audience: terms.Audience = None,
+    holdout: terms.Holdout = None,
+    explore: terms.Explore = None,
+    explore_budget: terms.ExploreBudget = None,
     value: o.Value = None,
-    starts: Time = None,
-    ends: Time = None,
-    outcome_window: Annotated[
-        str | None, Option(metavar="TIME", help="Seconds, or such as P7D. [P7D]")
-    ] = None,
-    pause_on_ood: Annotated[
-        bool | None, Option(help="Pause when most users are out of distribution. [on]")
-    ] = None,
+    starts: terms.Time = None,
+    ends: terms.Time = None,
+    outcome_window: terms.OutcomeWindow = None,
+    pause_on_ood: terms.PauseOnOod = None,
     force: Annotated[
         bool,
         Option("--force", help="With update: shorten the window of earlier reservations too."),
@@ -47,25 +34,7 @@ def set_terms(
     json: o.Json = False,
 ) -> None:
     """`create` and `update`, which take the same terms."""
-    window: Any = (
-        float(outcome_window)
-        if outcome_window and outcome_window.replace(".", "", 1).isdecimal()
-        else outcome_window
-    )
-    given = {
-        "offers": o.rule(offer, None, None, None)["offers"],
-        "budget": budget,
-        "audience": audience,
-        "holdout": holdout,
-        "explore": explore,
-        "explore_budget": explore_budget,
-        "value": value,
-        "starts": starts,
-        "ends": ends,
-        "outcome_window": window,
-        "pause_on_ood": pause_on_ood,
-    }
-    given = {term: setting for term, setting in given.items() if setting is not None}
+    given = terms.given_terms(context)
     if context.info_name == "create":
         _create(name, given, store, json)
     else:

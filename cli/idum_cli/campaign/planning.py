@@ -2,23 +2,22 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from idum_cli import options as o
+from idum_cli.campaign import terms
 from idum_cli.output import print_json, print_table, say
-
-Audience = Annotated[int, Option(metavar="N", help="How many users are expected in all.")]
-Share = Annotated[float | None, Option(metavar="SHARE", help="As in `campaign create`.")]
 
 
 def plan(
+    context: Context,
     offer: Annotated[list[str], Option(metavar="ARM=COST", help="Repeat for each arm.")],
-    audience: Audience,
+    audience: terms.RequiredAudience,
     budget: o.Budget = None,
     value: o.Value = None,
-    holdout: Share = None,
-    explore: Share = None,
-    explore_budget: Share = None,
+    holdout: terms.Holdout = None,
+    explore: terms.Explore = None,
+    explore_budget: terms.ExploreBudget = None,
     page: o.Page = None,
     version: o.Version = None,
     store: o.StoreFolder = None,
@@ -28,15 +27,7 @@ def plan(
     from idum_service.campaigns.reporting import plan_views
     from idum_service.campaigns.reporting.plan import plan
 
-    shares = {"holdout": holdout, "explore": explore, "explore_budget": explore_budget}
-    result = plan(
-        o.open_store(store).open(version),
-        o.rule(offer, None, None, None)["offers"],
-        audience,
-        budget,
-        value,
-        **{name: share for name, share in shares.items() if share is not None},
-    )
+    result = plan(o.open_store(store).open(version), **terms.given_terms(context))
     if page:
         o.write_page(page, plan_views.page(result))
     if json:

@@ -1,5 +1,6 @@
 """A campaign as the ledger holds it: its terms, its money, and what it has seen."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -9,11 +10,11 @@ from pydantic import BaseModel, Field, WithJsonSchema
 
 from idum.allocation.money import as_money, budget_units
 from idum.allocation.offer_values import OfferValues, face_costs
-from idum.arrays import Floats
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.drift.feed import Signs
 from idum.scoring.held_out import HeldOut
 from idum_service.campaigns import demand
+from idum_service.campaigns.decision import TURNED_AWAY, Answer
 from idum_service.campaigns.demand import DemandHistogram
 from idum_service.campaigns.recent_feed import Recent
 from idum_service.campaigns.state import ModelFacts, PauseReason, State
@@ -21,6 +22,9 @@ from idum_service.campaigns.terms import Terms
 
 PRIOR_USERS = 200
 """The model's held-out rows count as this many users, in the forecast of those to come."""
+FORECAST_SHARE = 0.03
+FORECAST_USERS = 1_000
+"""The forecast remembers about this share of the audience, and at least this many users."""
 Closure = Literal["not_started", "ended", "paused"]
 ExactMoney = Annotated[Decimal, WithJsonSchema({"type": "number"})]
 """A JSON number with every digit. pydantic would write a string, so msgspec encodes the dump."""
@@ -57,11 +61,38 @@ class Campaign:
     def left(self, now: float) -> int:
         return max(0, self.budget - self.spent - self.held_back(now))
 
-    def debit(self, offer: str, cost: int) -> None:
-        self.spent += cost
-        self.state.issued[offer] = self.state.issued.get(offer, 0) + 1
-        if self.terms.offers[offer].deferred:
-            self.state.reserved += cost
+    @property
+    def left_to_explore(self) -> int:
+        return int(self.terms.explore_budget * self.budget) - self.state.explored
+
+    def book(self, decisions: Collection[Answer], live: bool) -> None:
+        """Count and pay for users' first decisions."""
+        state = self.state
+        state.decided += len(decisions)
+        state.arrivals += len(decisions) * live
+        for decision in decisions:
+            if decision.reason in TURNED_AWAY:
+                state.turned_away += 1
+            elif decision.reason == "holdout":
+                state.held_out += 1
+            elif decision.reason == "explore":
+                state.explored += decision.cost
+        self._issue(decisions)
+
+    def book_again(self, decisions: Collection[Answer]) -> None:
+        """Count and pay for the second decisions of users who had been turned away."""
+        self.state.turned_away -= len(decisions)
+        self.state.reconsidered += len(decisions)
+        self._issue(decisions)
+
+    def _issue(self, decisions: Collection[Answer]) -> None:
+        issued = self.state.issued
+        for decision in decisions:
+            if decision.offer is not None:
+                self.spent += decision.cost
+                issued[decision.offer] = issued.get(decision.offer, 0) + 1
+                if self.terms.offers[decision.offer].deferred:
+                    self.state.reserved += decision.cost
 
     def spend(self, now: float) -> Spend:
         paid = self.spent - self.state.reserved
@@ -88,32 +119,34 @@ class Campaign:
         )
 
     @forecast.setter
-    def forecast(self, crowd: DemandHistogram) -> None:
-        self.state.demand, self.state.demand_users = (
-            crowd.demand.astype("<f4").tobytes(),
-            crowd.users,
-        )
+    def forecast(self, users: DemandHistogram) -> None:
+        self.state.demand = users.demand.astype("<f4").tobytes()
+        self.state.demand_users = users.users
+
+    def expect_more_like(self, users: DemandHistogram) -> DemandHistogram:
+        """Add them to the forecast, in which earlier users count for ever less, and return it."""
+        memory = max(FORECAST_USERS, FORECAST_SHARE * self.terms.audience)
+        forecast = self.forecast + users
+        self.forecast = forecast = forecast.resized(min(forecast.users, memory))
+        return forecast
 
     @property
-    def pricing(self) -> tuple[object, ...]:
-        """Users who were scored and priced under one value of this must be again under another."""
+    def valuation(self) -> tuple[object, ...]:
+        """All that a user's gains and demand depend on. A change makes scores stale."""
         return self.model, self.terms.offers, self.terms.value, self.state.top
 
-    def plan_price(self, bundle: Bundle) -> None:
-        """Forget the users seen so far, and expect ones like the model's held-out rows."""
+    def adopt_model(self, bundle: Bundle) -> None:
+        """Forget the users seen so far, and expect ones like this model's held-out rows."""
         scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores
         gains = OfferValues.of(bundle.manifest, scores, self.terms.offers, self.terms.value).gains
-        self.model, self.state.top = (
-            bundle.manifest.version,
-            demand.top_rate(gains, face_costs(self.terms.offers)),
-        )
-        self.forecast = self.crowd(gains).resized(PRIOR_USERS)
+        costs = face_costs(self.terms.offers)
+        self.model = bundle.manifest.version
         self.state.facts = ModelFacts.of(bundle)
-
-    def crowd(self, gains: Floats) -> DemandHistogram:
-        return demand.crowd_of(gains, face_costs(self.terms.offers), self.state.top)
+        self.state.top = demand.top_rate(gains, costs)
+        self.forecast = demand.histogram(gains, costs, self.state.top).resized(PRIOR_USERS)
 
     def closure(self, now: float) -> Closure | None:
+        """Why it decides for nobody at this time, if so."""
         if self.terms.starts and now < self.terms.starts.timestamp():
             return "not_started"
         if self.terms.ends and now >= self.terms.ends.timestamp():
@@ -155,7 +188,8 @@ class Campaign:
 
     def pause(self, now: float, why: PauseReason) -> None:
         if not self.state.paused:
-            self.state.paused, self.state.paused_at = why, now
+            self.state.paused = why
+            self.state.paused_at = now
 
     def watch_feed(self, signs: Signs, users: int, now: float) -> None:
         """Pause if recent users, these too, show a fault in a feature that the model depends on."""

@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
 from typing_extensions import TypedDict
 
 from idum.allocation import Offer, Rule
 from idum.bundle.files import Bundle
 from idum.bundle.store import Store, check_compatible
-from idum.errors import Conflict, IdumError, explained, listed, quoted
+from idum.errors import Conflict, IdumError, listed, quoted
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.reservations import change_window
 from idum_service.campaigns.ledger.storage import Ledger, row_of
@@ -30,6 +29,8 @@ class NameTaken(Conflict):
 
 @dataclass(frozen=True)
 class Saved:
+    """What came of creating or changing a campaign."""
+
     campaign: Campaign
     created: bool
     changed: dict[str, Change]
@@ -46,7 +47,7 @@ def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) ->
     if name not in ledger.names():
         bundle = store.open()
         new = Campaign(0, name, "", _terms(bundle, given), 0, State(ledger.clock()))
-        new.plan_price(bundle)
+        new.adopt_model(bundle)
         insert = ledger.database.insert_new(campaigns).returning(campaigns.c.id)
         with ledger.database.writing() as connection:
             new.id = connection.scalar(insert, {"name": name, **row_of(new)}) or 0
@@ -66,21 +67,26 @@ def update(
     `force` applies a shorter outcome window to the reservations already made.
     """
     with ledger.locked(name) as (connection, campaign):
-        bundle, old = store.open(campaign.model), campaign.terms
+        bundle = store.open(campaign.model)
+        old = campaign.terms
         campaign.terms = new = _terms(bundle, {**dict(old), **given})
         now = ledger.clock()
         change_window(connection, campaign, old.outcome_window.total_seconds(), now, force)
         _check_change(old, campaign, now)
         campaign.state.unfunded = max(0, campaign.spent - campaign.budget)
         if (new.offers, new.value) != (old.offers, old.value):
-            campaign.plan_price(bundle)
-    before, after = old.shown(), new.shown()
+            campaign.adopt_model(bundle)
+    before, after = _as_shown(old), _as_shown(new)
     changed: dict[str, Change] = {
         term: {"from": before[term], "to": after[term]}
         for term in after
         if before[term] != after[term]
     }
     return Saved(campaign, False, changed)
+
+
+def _as_shown(terms: Terms) -> Mapping[str, object]:
+    return terms.model_dump() | {"outcome_window": terms.outcome_window.total_seconds()}
 
 
 def put(
@@ -112,10 +118,7 @@ def _is_slip(name: str, other: str) -> bool:
 
 def _terms(bundle: Bundle, given: Mapping[str, Any]) -> Terms:
     """With the offers under the model's names, cheapest first."""
-    try:
-        terms = Terms.model_validate(given)
-    except ValidationError as error:
-        raise IdumError(explained(error)) from None
+    terms = Terms.checked(given)
     offers = Rule(offers=terms.offers, budget=terms.budget).offers_for(bundle.manifest.arms)
     _check_charging(bundle, offers)
     return terms.model_copy(update={"offers": offers})
@@ -168,12 +171,13 @@ def move(
         _check_same_outcome(campaign, bundle)
         if not force:
             check_compatible(store.open(campaign.model).manifest, bundle.manifest, arms=())
-        campaign.plan_price(bundle)
+        campaign.adopt_model(bundle)
     return campaign
 
 
 def _check_same_outcome(campaign: Campaign, bundle: Bundle) -> None:
-    old, new = campaign.state.facts, bundle.manifest
+    old = campaign.state.facts
+    new = bundle.manifest
     alike = old is None or (old.kind, old.lower_is_better) == (
         new.outcome_kind,
         new.lower_is_better,

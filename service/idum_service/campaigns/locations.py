@@ -60,7 +60,8 @@ def check_folder(settings: Settings, name: str) -> None:
 
 def check_not_started(settings: Settings, name: str, budget: str) -> None:
     """Refuse a campaign that was started on this store, with this budget, in another database."""
-    ours, store = sqlite_file(settings.database_url), settings.store.resolve()
+    ours = sqlite_file(settings.database_url)
+    store = settings.store.resolve()
     if not (ours and is_default(settings) and (store / STARTED).is_file()):
         return
     for line in (store / STARTED).read_bytes().splitlines():
@@ -75,7 +76,8 @@ def check_not_started(settings: Settings, name: str, budget: str) -> None:
 
 
 def note_started(settings: Settings, campaign: Campaign) -> None:
-    store, file = settings.store.resolve(), sqlite_file(settings.database_url)
+    store = settings.store.resolve()
+    file = sqlite_file(settings.database_url)
     if (store / MANIFEST).exists():  # A single bundle is never changed.
         return
     budget = campaign.terms.budget

@@ -21,7 +21,7 @@ class ModelFacts(msgspec.Struct, frozen=True):
     kind: OutcomeKind
     lower_is_better: bool
     shown: tuple[str, ...]
-    """The arms whose effect its held-out rows showed. None, if its verdict was `no_effect`."""
+    """The arms whose effect its held-out rows showed. Empty, if its verdict was `no_effect`."""
     mean: float
     """Of the outcome with no offer, in the model's log."""
     spread: float
@@ -51,6 +51,7 @@ class State(msgspec.Struct, omit_defaults=True):
 
     created: float
     salt: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(16))
+    """Makes each campaign's random draws its own."""
     facts: ModelFacts | None = None
     """None for a campaign of release 0.2.0 or before, until its bundle has been found."""
     clocks: tuple[float, ...] = ()
@@ -97,5 +98,7 @@ class State(msgspec.Struct, omit_defaults=True):
     recent: Recent = msgspec.field(default_factory=Recent)
 
     top: float = 1.0
+    """The upper edge of the best bin of demand."""
     demand: bytes = b""
+    """The forecast's histogram, as float32, and then the number of users behind it."""
     demand_users: float = 0.0

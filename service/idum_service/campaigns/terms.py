@@ -1,47 +1,50 @@
 """What a campaign's owner decides."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from idum.allocation import Offer
 from idum.allocation.money import Money
+from idum.errors import IdumError, explained
+from idum_service.campaigns import term_defaults as defaults
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+Window = Annotated[timedelta, Field(ge=timedelta(0), le=timedelta(days=3_650))]
+
+
+def _field(term: defaults.Term[Any]) -> Any:
+    return Field(term.default, description=term.meaning, validate_default=True)
 
 
 class Terms(BaseModel):
+    """A campaign's offers, its budget, and how it is run."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_timedelta="float")
 
     offers: dict[str, Offer] = Field(min_length=1)
     budget: Money
-    audience: int = Field(
-        gt=0, le=10**12, strict=True, description="How many users are expected in all."
-    )
-    holdout: Share = 0.1
-    explore: Share = 0.05
-    explore_budget: Share = Field(
-        0.1, description="The share of the budget that exploration may spend."
-    )
+    audience: int = Field(gt=0, le=10**12, strict=True, description=defaults.AUDIENCE.meaning)
+    holdout: Share = _field(defaults.HOLDOUT)
+    explore: Share = _field(defaults.EXPLORE)
+    explore_budget: Share = _field(defaults.EXPLORE_BUDGET)
     value: float | None = Field(
         None, gt=0, le=1e12, strict=True, description="Money earned for each unit of outcome."
     )
     starts: AwareDatetime | None = None
     ends: AwareDatetime | None = None
-    outcome_window: timedelta = Field(
-        timedelta(days=7),
-        ge=timedelta(0),
-        le=timedelta(days=3_650),
-        description="How long after a decision its outcome is known: seconds, or such as P7D.",
-    )
-    pause_on_ood: bool = Field(
-        True, description="Pause when most recent users are out of distribution."
-    )
+    outcome_window: Window = _field(defaults.OUTCOME_WINDOW)
+    pause_on_ood: bool = _field(defaults.PAUSE_ON_OOD)
 
-    def shown(self) -> dict[str, Any]:
-        """As in an answer, with the window in seconds."""
-        return self.model_dump() | {"outcome_window": self.outcome_window.total_seconds()}
+    @classmethod
+    def checked(cls, given: Mapping[str, object]) -> Self:
+        """Validated, with any mistake in plain words."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise IdumError(explained(error)) from None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

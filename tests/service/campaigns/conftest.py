@@ -47,12 +47,12 @@ class Desk:
         users = users if isinstance(users, list) else as_requested(users)
         sent = read_uplift(bytearray(json.dumps({"users": users}).encode()), 10**6)
         request = requests.CampaignRequest(sent, "spring", **more)
-        (result,) = requests.assign([request], self.ledger, self.features, self.serving)
+        (result,) = requests.assign([request], self.ledger, self.features, self.model)
         if isinstance(result, Exception):
             raise result
         return result
 
-    def serving(self, version):
+    def model(self, version):
         scorer = Scorer(self.store.open(version))
         return LoadedModel(scorer, Monitor(scorer.manifest, self.features.database))
 

@@ -4,38 +4,49 @@ A run that was cut short resumes when it is run again: those already decided cos
 still count as new, since no file has yet told anyone of their offers.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from idum.allocation.money import UNIT
-from idum.allocation.offer_values import OfferValues
 from idum.bundle.store import Store
 from idum.drift.feed import FeedCheck, Signs
+from idum.features.encoder import Encoder
 from idum.model import beside
 from idum.scoring.scorer import Scorer
 from idum.settings import settings
 from idum.tables import Table, as_json
-from idum.tables.ids import check_distinct, user_ids
-from idum_service.campaigns.assignment.batches import Candidates, check_pricing, decide, look
+from idum.tables.ids import canonical_ids, check_distinct, user_ids
 from idum_service.campaigns.assignment.id_checks import accept_forms, check_mailing
+from idum_service.campaigns.assignment.run import Candidates, Run, options_from
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.decision import Answer
 from idum_service.campaigns.demand import NOBODY
+from idum_service.campaigns.ledger.decisions import Known
+from idum_service.campaigns.ledger.rows import DatedRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
-from idum_service.campaigns.policy.pipeline import Answer, Mailing
+from idum_service.campaigns.policy.eligibility import Options
+from idum_service.campaigns.policy.pipeline import Pending
 from idum_service.database.tables import decisions
 
 CHUNK_USERS = 20_000
-ANSWER = {"offer": pl.String, "cost": pl.Int64, "uplift": pl.Float64, "reason": pl.String}
 
 
 @dataclass(frozen=True)
 class _Chunk:
+    """Some scored rows. They are kept in columns, since a file may have millions."""
+
     ids: pl.Series
-    worth: OfferValues
+    keys: pl.Series
+    options: Options
     signs: Signs
+
+    def users(self) -> Keyed:
+        return dict(zip(self.keys.to_list(), self.ids.to_list(), strict=True))
 
 
 @dataclass
@@ -56,48 +67,30 @@ class FileRun:
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """A row for each user, in order, a chunk at a time. A chunk is durable when it is given."""
-        ledger, campaign = self.ledger, self.ledger.settled(self.name)
+        campaign = self.ledger.settled(self.name)
+        run = Run(
+            self.ledger, self.name, self.dry_run, self.reconsider, live=False, scored_for=campaign
+        )
         scorer = Scorer(self.store.open(campaign.model), settings().device)
         scorer.encoder.settle_moment(self.table)
         chunks = list(self._scored(campaign, scorer))
-        shares = self._checked(campaign, chunks)
+        shares = self._checked(run, campaign, chunks)
         whole = sum((share.whole for share in shares), NOBODY)
-        mailing = Mailing(whole, whole, sum((share.waiting for share in shares), NOBODY))
+        pending = Pending(whole, whole, sum((share.waiting for share in shares), NOBODY))
         # A sorted file may have all its unusual users in one chunk, so each has the whole's share.
         signs = Signs.pooled([c.signs for c in chunks], [len(c.ids) for c in chunks])
-        date, cut_short = self._begin()
+        cut_short = self._begin(run)
 
-        stored = 0
-        for (row, batch), chunk, share in zip(
-            self.table.batches(CHUNK_USERS), chunks, shares, strict=True
-        ):
+        batches = self.table.batches(CHUNK_USERS)
+        for (row, batch), chunk, share in zip(batches, chunks, shares, strict=True):
             self.progress(f"Deciding row {row:,}")
-            users = ledger.database.keyed(chunk.ids.to_list())
-            keys = list(users)
-            seen = look(ledger, self.name, users, stored, self.reconsider)
-            check_pricing(campaign, seen.campaign)
-            places = np.flatnonzero([seen.needs_score(key) for key in keys])
-            candidates = Candidates(
-                [keys[i] for i in places.tolist()],
-                chunk.ids[places].to_list(),
-                as_json(scorer.encoder.columns(batch[places])).to_list(),
-                chunk.worth[places],
-                signs,
-            )
-            decided = decide(
-                ledger,
-                replace(seen, campaign=campaign) if self.dry_run else seen,
-                candidates,
-                dry_run=self.dry_run,
-                live=False,
-                mailing=mailing,
-                date=date,
-            )
-            mailing = Mailing(whole, mailing.ahead - share.ahead, mailing.waiting - share.waiting)
-            stored += 0 if self.dry_run else len(decided.new - seen.waiting.keys())
-            new = decided.new | self._decided_on(cut_short, seen.campaign, users)
-            answers = [decided.answers[key] for key in keys]
-            yield beside(chunk.ids.rename(self.id), _frame(answers, [key in new for key in keys]))
+            users = chunk.users()
+            score = partial(_candidates, users, chunk, batch, scorer.encoder, signs)
+            decided = run.assign(users, score, pending)
+            pending = Pending(whole, pending.ahead - share.ahead, pending.waiting - share.waiting)
+            new = decided.new | self._decided_on(cut_short, campaign, users)
+            answers = _frame([decided.answers[key] for key in users], [key in new for key in users])
+            yield beside(chunk.ids.rename(self.id), answers)
 
     def finish(self) -> None:
         """Call this once the answers are safely handed over. From then on they are repeats."""
@@ -106,62 +99,84 @@ class FileRun:
                 campaign.state.unfinished.pop(self._file, None)
 
     def _scored(self, campaign: Campaign, scorer: Scorer) -> Iterator[_Chunk]:
-        column, terms = self.table.column(self.id), campaign.terms
+        column = self.table.column(self.id)
         feed = FeedCheck(scorer)
         for row, batch in self.table.batches(CHUNK_USERS):
             self.progress(f"Checking row {row:,}")
             ids = user_ids(batch[column], row)
+            keys = self.ledger.database.hashes(canonical_ids(ids).to_list())
             matrix = scorer.encoder.frame(batch, row)
             scores = scorer(matrix)
-            worth = OfferValues.of(scorer.manifest, scores, terms.offers, terms.value)
-            yield _Chunk(ids, worth, feed.signs(matrix, scores.ood))
+            options = options_from(scorer.manifest, scores, campaign.terms)
+            signs = feed.signs(matrix, scores.ood)
+            yield _Chunk(ids, pl.Series(keys, dtype=pl.Binary), options, signs)
 
-    def _checked(self, campaign: Campaign, chunks: list[_Chunk]) -> list[Mailing]:
+    def _checked(self, run: Run, campaign: Campaign, chunks: list[_Chunk]) -> list[Pending]:
         """Judge the ids whole. Returns each chunk's share of the demand."""
         ids = pl.concat(chunk.ids for chunk in chunks)
         check_distinct(ids)
         beside(ids[:0].rename(self.id), _frame([], []))  # The id's column may clash with ours.
         self._file = self.ledger.database.hashes([ids.str.join("\0").item()])[0].hex()
+        top = campaign.state.top
         if not (campaign.state.decided or campaign.state.excluded):
-            crowds = [campaign.crowd(chunk.worth.gains) for chunk in chunks]
-            return [Mailing(crowd, crowd, NOBODY) for crowd in crowds]
+            demands = [chunk.options.demand(top) for chunk in chunks]
+            return [Pending(demand, demand, NOBODY) for demand in demands]
 
-        users = self.ledger.database.keyed(ids.to_list())
-        seen = look(self.ledger, self.name, users, reconsider=self.reconsider)
+        users = {key: id for chunk in chunks for key, id in chunk.users().items()}
+        seen = run.look(users)
         if not self.allow_unmatched:
             check_mailing(self.ledger, seen, users)
         if not self.dry_run:
-            accept_forms(self.ledger, seen)
+            accept_forms(self.ledger, seen.campaign)
         ends = np.cumsum([len(chunk.ids) for chunk in chunks])[:-1]
-        undecided = np.split(np.array([key not in seen.answers for key in users]), ends)
-        waiting = np.split(np.array([key in seen.waiting for key in users]), ends)
+        undecided = np.split(np.array([key not in seen.answers for key in users], bool), ends)
+        waiting = np.split(np.array([key in seen.waiting for key in users], bool), ends)
         shares = []
         for chunk, new, again in zip(chunks, undecided, waiting, strict=True):
-            crowd = campaign.crowd(chunk.worth.gains[new])
-            shares.append(Mailing(crowd, crowd, campaign.crowd(chunk.worth.gains[again])))
+            demand = chunk.options[new].demand(top)
+            shares.append(Pending(demand, demand, chunk.options[again].demand(top)))
         return shares
 
-    def _begin(self) -> tuple[float | None, list[float]]:
-        """The date of this run's decisions, and those of the file's runs that were cut short."""
+    def _begin(self, run: Run) -> list[float]:
+        """Date this run. Returns the dates of the file's earlier runs that were cut short."""
         if self.dry_run:
-            return None, self.ledger.settled(self.name).state.unfinished.get(self._file, [])
+            return self.ledger.settled(self.name).state.unfinished.get(self._file, [])
         with self.ledger.locked(self.name) as (_, campaign):
-            date = campaign.stamp(self.ledger.clock())
+            run.date = campaign.stamp(self.ledger.clock())
             cut_short = campaign.state.unfinished.get(self._file, [])
-            campaign.state.unfinished[self._file] = [*cut_short, date]
-        return date, cut_short
+            campaign.state.unfinished[self._file] = [*cut_short, run.date]
+        return cut_short
 
     def _decided_on(self, dates: list[float], campaign: Campaign, users: Keyed) -> set[bytes]:
         if not dates:
             return set()
         with self.ledger.database.reading() as connection:
-            rows = self.ledger.lookup(connection, decisions, ["decided"], campaign, users)
+            rows = self.ledger.lookup(connection, decisions, DatedRow, campaign, users)
             return {key for key, row in rows if row.decided in dates}
 
 
-def _frame(answers: list[Answer], new: list[bool]) -> pl.DataFrame:
-    columns = dict(zip(ANSWER, zip(*answers, strict=True), strict=False))
-    return pl.DataFrame(columns or None, ANSWER).with_columns(
-        pl.col("cost") / UNIT,
-        new=pl.Series(new, dtype=pl.Boolean) & (pl.col("reason") != "excluded"),
+def _candidates(
+    users: Keyed, chunk: _Chunk, batch: pl.DataFrame, encoder: Encoder, signs: Signs, seen: Known
+) -> Candidates:
+    needed = [seen.needs_decision(key) for key in users]
+    rows = np.flatnonzero(needed)
+    return Candidates(
+        keys=list(compress(users, needed)),
+        ids=list(compress(users.values(), needed)),
+        features=as_json(encoder.columns(batch[rows])).to_list(),
+        options=chunk.options[rows],
+        signs=signs,
+    )
+
+
+def _frame(answers: Sequence[Answer], new: Sequence[bool]) -> pl.DataFrame:
+    columns = [
+        pl.Series("offer", [answer.offer for answer in answers], pl.String),
+        pl.Series("cost", [answer.cost for answer in answers], pl.Int64),
+        pl.Series("uplift", [answer.uplift for answer in answers], pl.Float64),
+        pl.Series("reason", [answer.reason for answer in answers], pl.String),
+        pl.Series("new", new, pl.Boolean),
+    ]
+    return pl.DataFrame(columns).with_columns(
+        pl.col("cost") / UNIT, pl.col("new") & (pl.col("reason") != "excluded")
     )

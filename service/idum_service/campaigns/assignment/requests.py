@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from idum.allocation.money import as_money
-from idum.allocation.offer_values import OfferValues
 from idum.errors import IdumError
 from idum.tables.ids import check_distinct
 from idum_service.campaigns.assignment import id_checks
-from idum_service.campaigns.assignment.batches import Candidates, Decided, Repriced, decide, look
-from idum_service.campaigns.campaign import ExactMoney
+from idum_service.campaigns.assignment.run import Candidates, Run, StaleScores, options_from
+from idum_service.campaigns.campaign import Campaign, ExactMoney
+from idum_service.campaigns.decision import no_offer
 from idum_service.campaigns.ledger import exclusions
+from idum_service.campaigns.ledger.decisions import Known
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
-from idum_service.campaigns.policy.pipeline import Answer
 from idum_service.campaigns.reporting.notes import notes
 from idum_service.database import joins
 from idum_service.features.store import FeatureStore
@@ -58,6 +59,8 @@ Result = CampaignAnswer | IdumError
 
 
 class CampaignRequest:
+    """Some users, and the campaign that is to decide for them."""
+
     def __init__(
         self,
         users: Users,
@@ -85,93 +88,110 @@ def assign(
     models: Callable[[str], LoadedModel],
 ) -> list[Result]:
     """All are for one campaign, and alike in `dry_run` and `reconsider`. A bad one fails alone."""
-    with suppress(Repriced):
-        return _assign(requests, ledger, store, models)
-    return _assign(requests, ledger, store, models)
+    with suppress(StaleScores):
+        return _Batch(requests, ledger, store, models).assign()
+    return _Batch(requests, ledger, store, models).assign()
 
 
-def _assign(
-    requests: Sequence[CampaignRequest],
-    ledger: Ledger,
-    store: FeatureStore,
-    models: Callable[[str], LoadedModel],
-) -> list[Result]:
-    first, keyed = requests[0], [ledger.database.keyed(request.ids) for request in requests]
-    everyone = {key: id for users in keyed for key, id in users.items()}
-    seen = look(ledger, first.campaign, everyone, reconsider=first.reconsider)
-    mistakes = _mistakes(ledger, seen, requests, keyed, everyone)
-    skips = [{i for i, key in enumerate(users) if not seen.needs_score(key)} for users in keyed]
-    serving = models(seen.campaign.model)
-    encoder = serving.scorer.encoder
-    encoded = encode_each([request.users for request in requests], encoder, store, skips)
-    for place, mistake in mistakes.items():
-        encoded[place] = mistake
-    to_decide: dict[bytes, tuple[str, str]] = {}
-    matrices = []
-    for request, keys, done in zip(requests, map(list, keyed), encoded, strict=True):
-        if isinstance(done, Encoded):
-            new = [keys[i] not in to_decide for i in done.indices]  # A retry may share the batch.
+class _Batch:
+    """Requests that are decided together. The lists here have an entry for each request."""
+
+    def __init__(
+        self,
+        requests: Sequence[CampaignRequest],
+        ledger: Ledger,
+        store: FeatureStore,
+        models: Callable[[str], LoadedModel],
+    ) -> None:
+        self._requests = requests
+        self._ledger = ledger
+        self._store = store
+        self._models = models
+        self._users = [ledger.database.keyed(request.ids) for request in requests]
+        self._everyone = {key: id for users in self._users for key, id in users.items()}
+        self._encoded: list[Encoded | IdumError] = []
+        self._checked: Campaign
+        """The campaign as it was when the ids were checked."""
+
+    def assign(self) -> list[Result]:
+        first = self._requests[0]
+        live = not any(request.is_mailing for request in self._requests)
+        run = Run(self._ledger, first.campaign, first.dry_run, first.reconsider, live)
+        decided = run.assign(self._everyone, self._score)
+        if decided.new and not first.dry_run:
+            id_checks.accept_forms(self._ledger, self._checked)
+        now = self._ledger.clock()
+        return [
+            done if isinstance(done, IdumError) else _answer(request, users, done, decided, now)
+            for request, users, done in zip(self._requests, self._users, self._encoded, strict=True)
+        ]
+
+    def _score(self, seen: Known) -> Candidates:
+        """Encode each request, and score the users of those that are sound."""
+        self._checked = seen.campaign
+        mistakes = self._mistakes(seen)
+        model = self._models(seen.campaign.model)
+        encoder = model.scorer.encoder
+        sent = [request.users for request in self._requests]
+        skips = [
+            {i for i, key in enumerate(users) if not seen.needs_decision(key)}
+            for users in self._users
+        ]
+        encoded = encode_each(sent, encoder, self._store, skips)
+        self._encoded = [mistakes.get(i, done) for i, done in enumerate(encoded)]
+
+        ids: dict[bytes, str] = {}
+        features: list[str] = []
+        matrices = []
+        for users, done in zip(self._users, self._encoded, strict=True):
+            if isinstance(done, IdumError):
+                continue
+            keys = list(users)
+            new = [keys[i] not in ids for i in done.indices]  # A retry may share the batch.
+            ids.update((keys[i], users[keys[i]]) for i in compress(done.indices, new))
+            features += compress(done.records(encoder), new)
             matrices.append(done.matrix if all(new) else done.matrix[new])
-            for i, record in zip(done.indices, done.records(encoder), strict=True):
-                to_decide.setdefault(keys[i], (request.ids[i], record))
+        matrix = np.concatenate(matrices or [encoder.matrix([])])
+        scores = model.score([matrix], counted=not self._requests[0].dry_run)
+        return Candidates(
+            keys=list(ids),
+            ids=list(ids.values()),
+            features=features,
+            options=options_from(model.scorer.manifest, scores, seen.campaign.terms),
+            signs=model.feed.signs(matrix, scores.ood),
+            looked_up=[id for users in sent for id in users.to_look_up],
+        )
 
-    ids, records = zip(*to_decide.values(), strict=True) if to_decide else ((), ())
-    terms = seen.campaign.terms
-    matrix = np.concatenate(matrices or [encoder.matrix([])])
-    scores = serving.score([matrix], counted=not first.dry_run)
-    candidates = Candidates(
-        list(to_decide),
-        ids,
-        records,
-        OfferValues.of(serving.scorer.manifest, scores, terms.offers, terms.value),
-        serving.feed.signs(matrix, scores.ood),
-        looked_up=[id for request in requests for id in request.users.to_look_up],
-    )
-    live = not any(request.is_mailing for request in requests)
-    decided = decide(ledger, seen, candidates, dry_run=first.dry_run, live=live)
-    if decided.new and not first.dry_run:
-        id_checks.accept_forms(ledger, seen)
-    now = ledger.clock()
-    return [
-        done if isinstance(done, IdumError) else _answer(request, users, done, decided, now)
-        for request, users, done in zip(requests, keyed, encoded, strict=True)
-    ]
-
-
-def _mistakes(
-    ledger: Ledger,
-    seen: Decided,
-    requests: Sequence[CampaignRequest],
-    keyed: Sequence[Keyed],
-    everyone: Keyed,
-) -> dict[int, joins.Unmatched]:
-    """By place: the requests whose ids miss what they are joined to, as if by mistake."""
-    campaign, near, mistakes = seen.campaign, {}, {}
-    if campaign.state.excluded >= joins.FEWEST_IDS and not requests[0].is_mailing:
-        undecided = {key: id for key, id in everyone.items() if key not in seen.answers}
-        near = exclusions.near_misses(ledger, campaign, undecided)
-    for place, (request, users) in enumerate(zip(requests, keyed, strict=True)):
-        try:
-            if request.is_mailing and not request.allow_unmatched:
-                id_checks.check_mailing(ledger, seen, users, request.users.to_look_up)
-            elif campaign.state.excluded and not request.allow_unmatched:
-                exclusions.check_near_misses(campaign, near, users)
-                if users.keys() - seen.answers.keys():
-                    exclusions.check_forms(campaign, request.ids)
-        except joins.Unmatched as mistake:
-            mistakes[place] = mistake
-    return mistakes
+    def _mistakes(self, seen: Known) -> dict[int, joins.Unmatched]:
+        """By index: the requests whose ids miss what they are joined to, as if by mistake."""
+        excluded = seen.campaign.state.excluded
+        near = {}
+        if excluded >= joins.FEWEST_IDS and not self._requests[0].is_mailing:
+            newcomers = id_checks.undecided(seen, self._everyone)
+            near = exclusions.near_misses(self._ledger, seen.campaign, newcomers)
+        mistakes = {}
+        for index, (request, users) in enumerate(zip(self._requests, self._users, strict=True)):
+            try:
+                if request.is_mailing and not request.allow_unmatched:
+                    id_checks.check_mailing(self._ledger, seen, users, request.users.to_look_up)
+                elif excluded and not request.allow_unmatched:
+                    id_checks.check_exclusions(seen, near, users)
+            except joins.Unmatched as mistake:
+                mistakes[index] = mistake
+        return mistakes
 
 
 def _answer(
-    request: CampaignRequest, users: Keyed, encoded: Encoded, decided: Decided, now: float
+    request: CampaignRequest, users: Keyed, encoded: Encoded, decided: Known, now: float
 ) -> CampaignAnswer:
-    """`spend` and `expected_uplift` are of the decisions that this request caused."""
-    assignments, new = [], []
-    spend, uplift = 0, 0.0
+    """A decision is new to the first request that has its user, and is then taken off `new`."""
+    assignments = []
+    new = []
+    spend = 0
+    uplift = 0.0
     for i, (key, id) in enumerate(users.items()):
         refusal = encoded.refusals.get(i)
-        answer = decided.answers.get(key) or Answer(None, 0, None, encoded.refusals[i]["error"])
+        answer = decided.answers.get(key) or no_offer(encoded.refusals[i]["error"])
         row: Assignment = {
             "id": id,
             "offer": answer.offer,

@@ -11,11 +11,14 @@ import sqlalchemy as sa
 
 from idum.errors import quoted
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.ledger.rows import AlikeRow, AnswerRow, KeyRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.database.tables import decisions, exclusions
 from idum_service.features.store import absent, some_stored
 
+NearMisses = dict[bytes, set[bytes]]
+"""The users who nearly spell an excluded id, each with the keys of the ids so spelt."""
 _remove = exclusions.delete().where(
     exclusions.c.key == sa.bindparam("user"), exclusions.c.campaign == sa.bindparam("of")
 )
@@ -39,7 +42,7 @@ def exclude(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool
         campaign = ledger.read(connection, name)
         given = {
             key: row.offer
-            for key, row in ledger.lookup(connection, decisions, ["offer"], campaign, users)
+            for key, row in ledger.lookup(connection, decisions, AnswerRow, campaign, users)
         }
         unknown = sorted(absent(connection, [id for key, id in users.items() if key not in given]))
         known = []
@@ -66,31 +69,31 @@ def readmit(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool
     """Take users off the list."""
     users = ledger.database.keyed(ids)
     with ledger.locked(name) as (connection, campaign):
-        found = list(ledger.lookup(connection, exclusions, (), campaign, users))
+        found = list(ledger.lookup(connection, exclusions, KeyRow, campaign, users))
         if found:
             connection.execute(_remove, [{"user": row.key, "of": campaign.id} for _, row in found])
         elif not allow_unmatched:
             raise joins.Unmatched(f"None of the {len(users):,} ids is on the exclusion list.")
-        state, removed = campaign.state, {key for key, _ in found}
+        state = campaign.state
+        removed = {key for key, _ in found}
         state.excluded -= len(found)
         gone = joins.common_form([users[key] for key in removed])
         state.unmet_forms = [form for form in state.unmet_forms if state.excluded and form != gone]
     return Listed(campaign, [id for key, id in users.items() if key not in removed])
 
 
-def near_misses(ledger: Ledger, campaign: Campaign, users: Keyed) -> dict[bytes, set[bytes]]:
-    """The users who nearly spell an excluded id, each with the keys of the ids so spelt."""
+def near_misses(ledger: Ledger, campaign: Campaign, users: Keyed) -> NearMisses:
     if not campaign.state.excluded:
         return {}
     alike = ledger.database.hashes(map(joins.loosely, users.values()))
     listed: dict[bytes, set[bytes]] = {}
     with ledger.database.reading() as connection:
-        for row in ledger.rows(connection, exclusions, ["alike", "key"], campaign, alike):
+        for row in ledger.rows(connection, exclusions, AlikeRow, campaign, "alike", alike):
             listed.setdefault(row.alike, set()).add(row.key)
     return {key: listed[loose] for key, loose in zip(users, alike, strict=True) if loose in listed}
 
 
-def check_near_misses(campaign: Campaign, near: dict[bytes, set[bytes]], users: Keyed) -> None:
+def check_near_misses(campaign: Campaign, near: NearMisses, users: Keyed) -> None:
     """`near` is of users who have no answer yet. `users` are all those of the file or request."""
     # An excluded id that is itself among the users is not a misspelling of another.
     doubted = [id for key, id in users.items() if key in near and not near[key] <= users.keys()]

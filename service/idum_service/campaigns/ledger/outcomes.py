@@ -1,10 +1,10 @@
 """Record what came of decisions. An outcome is the user's total, and a later one replaces it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
-import sqlalchemy as sa
 from typing_extensions import TypedDict
 
 from idum.errors import IdumError, quoted
@@ -12,15 +12,17 @@ from idum.tables import Table, values
 from idum.tables.ids import check_distinct, user_ids
 from idum_service.campaigns.ledger import reservations
 from idum_service.campaigns.ledger.outcome_kinds import wrong_kind
+from idum_service.campaigns.ledger.rows import ChargeRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.database.tables import decisions
 
 CHUNK_USERS = 10_000
-_record = decisions.update().where(decisions.c.serial == sa.bindparam("row"))
 
 
 class Recorded(TypedDict):
+    """What came of sending outcomes."""
+
     recorded: int
     unknown: int
     """Ids for which the campaign has no decision."""
@@ -54,11 +56,11 @@ def record(
     if not allow_unmatched:
         _check_ids(ledger, name, users, strict=complete or chunk_users is not None)
 
-    reports = list(zip(users, ids, outcomes, strict=True))
+    totals = dict(zip(users, map(float, outcomes), strict=True))
     counts = Recorded(recorded=0, unknown=len(ids), unfunded=0, withdrawn=0)
-    size = chunk_users or len(ids) or 1
-    for start in range(0, len(reports), size):
-        _commit(ledger, name, reports[start : start + size], counts)
+    remaining = iter(users.items())
+    while chunk := dict(islice(remaining, chunk_users)):
+        _commit(ledger, name, chunk, totals, counts)
     if complete:
         with ledger.locked(name) as (connection, campaign):
             reservations.release_unconverted(connection, campaign, ledger.clock())
@@ -74,21 +76,23 @@ def record_table(
     complete: bool = False,
     allow_unmatched: bool = False,
 ) -> Recorded:
-    columns = table.column(id), table.column(outcome)
-    if columns[0] == columns[1]:
-        raise IdumError(f"The column {quoted(columns[0])} cannot be both the id and the outcome.")
-    frame = pl.concat(batch.select(columns) for _, batch in table.batches())
-    cells = frame[columns[1]]
+    """`record` for a table's columns `id` and `outcome`, a chunk at a time."""
+    id_column = table.column(id)
+    outcome_column = table.column(outcome)
+    if id_column == outcome_column:
+        raise IdumError(f"The column {quoted(id_column)} cannot be both the id and the outcome.")
+    frame = pl.concat(batch.select(id_column, outcome_column) for _, batch in table.batches())
+    cells = frame[outcome_column]
     outcomes = values.numbers(cells)
     if len(gaps := np.flatnonzero(np.isnan(outcomes))):
         raise values.at_row(
-            columns[1], int(gaps[0]) + 1, "the outcome is missing. Write 0, or remove the row"
+            outcome_column, int(gaps[0]) + 1, "the outcome is missing. Write 0, or remove the row"
         )
     spellings = cells.unique().cast(pl.String)
     return record(
         ledger,
         name,
-        user_ids(frame[columns[0]]).to_list(),
+        user_ids(frame[id_column]).to_list(),
         outcomes.tolist(),
         complete=complete,
         allow_unmatched=allow_unmatched,
@@ -116,21 +120,24 @@ def _check_ids(ledger: Ledger, name: str, users: Keyed, strict: bool) -> None:
 
 
 def _commit(
-    ledger: Ledger, name: str, reports: Sequence[tuple[bytes, str, float]], counts: Recorded
+    ledger: Ledger, name: str, users: Keyed, outcomes: Mapping[bytes, float], counts: Recorded
 ) -> None:
-    users = {key: id for key, id, _ in reports}
-    outcomes = {key: float(outcome) for key, _, outcome in reports}
-    updates, found = [], set()
+    """Store these users' outcomes in one transaction, and add them to the `counts`."""
+    updates: list[tuple[object, ...]] = []
+    found = set()
     with ledger.locked(name) as (connection, campaign):
         now = ledger.clock()
-        for key, row in ledger.lookup(connection, decisions, reservations.COLUMNS, campaign, users):
+        rows = ledger.lookup(connection, decisions, ChargeRow, campaign, users)
+        for key, row in rows:
+            outcome = outcomes[key]
             unfunded = campaign.state.unfunded
-            charged = reservations.settle(campaign, row, outcomes[key], now)
-            counts["unfunded"] += campaign.state.unfunded > unfunded
-            counts["withdrawn"] += bool(row.outcome) and not outcomes[key]
-            updates.append({"row": row.serial, "outcome": outcomes[key], "charged": charged})
+            charged = reservations.settle(campaign, row, outcome, now)
+            if campaign.state.unfunded > unfunded:
+                counts["unfunded"] += 1
+            if row.outcome and not outcome:
+                counts["withdrawn"] += 1
+            updates.append((outcome, charged, row.serial))
             found.add(key)
-        if updates:
-            connection.execute(_record, updates)
+        ledger.update_decisions(connection, ("outcome", "charged"), updates)
     counts["recorded"] += len(found)
     counts["unknown"] -= len(found)

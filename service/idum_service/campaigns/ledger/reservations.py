@@ -6,19 +6,16 @@ Time alone releases nothing. Until a second call's clock agrees that the window 
 money stays out of reach of any call whose clock does not.
 """
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.ledger.rows import ChargeRow
 from idum_service.database.tables import decisions
 
-COLUMNS = ("serial", "offer", "cost", "charged", "decided", "outcome")
-"""What is read of a decision, to settle it."""
 _charge = decisions.update().where(decisions.c.serial == sa.bindparam("row"))
 
 
-def settle(campaign: Campaign, row: sa.Row[Any], outcome: float | None, now: float) -> int:
+def settle(campaign: Campaign, row: ChargeRow, outcome: float | None, now: float) -> int:
     """Take a report of a decision's outcome. Returns what the decision is now charged."""
     if not row.offer or not campaign.terms.offers[row.offer].deferred:
         return row.charged
@@ -42,7 +39,8 @@ def change_window(
     A longer one reserves again what it reopens. A shorter one leaves the reservations already made
     their old window, unless it is forced.
     """
-    state, window = campaign.state, campaign.terms.outcome_window.total_seconds()
+    state = campaign.state
+    window = campaign.terms.outcome_window.total_seconds()
     if force:
         state.promised_window = 0.0
     elif window < before and state.reserved:
@@ -73,7 +71,7 @@ def _has_lapsed(campaign: Campaign, decided: float, now: float) -> bool:
     return not promised and decided <= max(campaign.closed_until(now), state.released_until)
 
 
-def _rebook(campaign: Campaign, row: sa.Row[Any], outcome: float | None, charged: int) -> None:
+def _rebook(campaign: Campaign, row: ChargeRow, outcome: float | None, charged: int) -> None:
     state = campaign.state
     campaign.spent += charged - row.charged
     state.reserved += (0 if outcome else charged) - (0 if row.outcome else row.charged)
@@ -86,15 +84,15 @@ def _rebook(campaign: Campaign, row: sa.Row[Any], outcome: float | None, charged
 
 def _unconverted(
     connection: sa.Connection, campaign: Campaign, *conditions: sa.ColumnElement[bool]
-) -> list[sa.Row[Any]]:
+) -> list[ChargeRow]:
     deferred = [name for name, offer in campaign.terms.offers.items() if offer.deferred]
-    query = sa.select(*decisions.c[COLUMNS]).where(
+    query = sa.select(*decisions.c[ChargeRow.__struct_fields__]).where(
         decisions.c.campaign == campaign.id,
         decisions.c.offer.in_(deferred),
         sa.func.coalesce(decisions.c.outcome, 0) == 0,
         *conditions,
     )
-    return list(connection.execute(query)) if deferred else []
+    return [ChargeRow(*row) for row in connection.execute(query)] if deferred else []
 
 
 def _store(connection: sa.Connection, charges: dict[int, int]) -> None:

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any
+from itertools import starmap
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -18,18 +19,19 @@ from idum.errors import IdumError, NotFound, near_spelling, quoted
 from idum.settings import settings
 from idum.tables.ids import canonical
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.policy.pipeline import Answer
+from idum_service.campaigns.ledger.rows import AnswerRow, KeyRow
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.connection import Database
 from idum_service.database.joins import SAMPLE_IDS
-from idum_service.database.tables import campaigns, decisions, exclusions
+from idum_service.database.tables import campaigns, decisions
 
 LOOKUP_KEYS = 5_000
 OLD_SPELLINGS = ("{}.0", "{}.00", "{}.000000", "{}.000000000", " {}", "{} ", " {} ")
 """How tools often respell an id."""
 Keyed = Mapping[bytes, str]
 """Users by key, each with their id as it was written."""
+Row = TypeVar("Row", bound=KeyRow | AnswerRow)
 
 _terms = lru_cache(maxsize=256)(Terms.model_validate_json)
 _by_name = sa.select(campaigns).where(campaigns.c.name == sa.bindparam("name"))
@@ -38,6 +40,8 @@ _save = campaigns.update().where(campaigns.c.id == sa.bindparam("campaign"))
 
 
 class Ledger:
+    """The campaigns in one database, and the clock that dates their decisions."""
+
     def __init__(
         self, database: Database, clock: Callable[[], float] = time.time, store: Store | None = None
     ) -> None:
@@ -89,38 +93,50 @@ class Ledger:
         self,
         connection: sa.Connection,
         table: sa.Table,
-        columns: Sequence[str],
+        shape: type[Row],
         campaign: Campaign,
         users: Keyed,
-    ) -> Iterator[tuple[bytes, sa.Row[Any]]]:
+    ) -> Iterator[tuple[bytes, Row]]:
         """One campaign's rows for some users, each with its user's key."""
         old = self._old_keys(users) if campaign.state.old_keys else {}
-        for row in self.rows(connection, table, ["key", *columns], campaign, [*old, *users]):
-            yield old.get(row[0], row[0]), row
+        rows = self.rows(connection, table, shape, campaign, "key", [*old, *users])
+        return ((old.get(row.key, row.key), row) for row in rows)
 
     def rows(
         self,
         connection: sa.Connection,
         table: sa.Table,
-        columns: Sequence[str],
+        shape: type[Row],
         campaign: Campaign,
+        column: str,
         hashes: Sequence[bytes],
-    ) -> Iterator[sa.Row[Any]]:
-        """One campaign's rows in which the first of the columns is one of the hashes."""
+    ) -> list[Row]:
+        """One campaign's rows in which the `column` is one of the hashes."""
         # Adding 0 keeps the planner on the index of hashes, and off that of the whole campaign.
-        start = f"SELECT {', '.join(columns)} FROM {table.name} "
-        start += f"WHERE campaign + 0 = {campaign.id:d} AND {columns[0]} IN"
+        start = f"SELECT {', '.join(shape.__struct_fields__)} FROM {table.name} "
+        start += f"WHERE campaign + 0 = {campaign.id:d} AND {column} IN"
+        rows: list[Row] = []
         for first in range(0, len(hashes), LOOKUP_KEYS):
             some = tuple(hashes[first : first + LOOKUP_KEYS])
-            yield from connection.exec_driver_sql(
-                f"{start} ({self.database.marks(len(some))})", some
-            ).all()
+            found = connection.exec_driver_sql(f"{start} ({self.database.marks(len(some))})", some)
+            rows += starmap(shape, found.all())
+        return rows
+
+    def update_decisions(
+        self, connection: sa.Connection, columns: Sequence[str], rows: list[tuple[object, ...]]
+    ) -> None:
+        """Each row has the columns' new values, then its serial. They go straight to the driver."""
+        mark = self.database.marks(1)
+        changes = ", ".join(f"{column} = {mark}" for column in columns)
+        if rows:
+            statement = f"UPDATE {decisions.name} SET {changes} WHERE serial = {mark}"
+            connection.exec_driver_sql(statement, rows)
 
     def missing(
         self, connection: sa.Connection, table: sa.Table, campaign: Campaign, users: Keyed
     ) -> list[str]:
         """The ids of those who have no row."""
-        found = {key for key, _ in self.lookup(connection, table, (), campaign, users)}
+        found = {key for key, _ in self.lookup(connection, table, KeyRow, campaign, users)}
         return [id for key, id in users.items() if key not in found]
 
     def some_decided(self, connection: sa.Connection, campaign: Campaign) -> list[str]:
@@ -129,24 +145,6 @@ class Ledger:
             decisions.c.campaign == campaign.id, decisions.c.user_id.is_not(None)
         )
         return list(connection.scalars(query.limit(SAMPLE_IDS)))
-
-    def answers(
-        self, connection: sa.Connection, campaign: Campaign, users: Keyed, others: int = 0
-    ) -> dict[bytes, Answer]:
-        """For those who need no new decision: they are excluded, or else they have one.
-
-        `others` is how many of the campaign's decisions are known to be for other users.
-        """
-        found: dict[bytes, Answer] = {}
-        if campaign.state.decided > others:
-            for key, row in self.lookup(connection, decisions, Answer._fields, campaign, users):
-                # Of several old decisions for one user, an offer counts, and then the user's own.
-                if key not in found or (row.offer and (row.key == key or not found[key].offer)):
-                    found[key] = Answer._make(row[1:])
-        if campaign.state.excluded:
-            for key, _ in self.lookup(connection, exclusions, (), campaign, users):
-                found[key] = Answer(None, 0, None, "excluded")
-        return found
 
     def _old_keys(self, users: Keyed) -> dict[bytes, bytes]:
         """Other keys that these users' rows may be under, each with the user's own.
@@ -160,7 +158,7 @@ class Ledger:
             plain = canonical(id)
             guesses = {id, plain.upper(), *(form.format(plain) for form in OLD_SPELLINGS)}
             spellings = [guess for guess in guesses if guess != plain and canonical(guess) == plain]
-            further = [key + bytes([place]) for place in (1, 2, 3)]  # Decided more than once.
+            further = [key + bytes([number]) for number in (1, 2, 3)]  # Decided more than once.
             old |= dict.fromkeys([*self.database.hashes(spellings), *further], key)
         return old
 

@@ -1,196 +1,124 @@
-"""The one rule that decides for a campaign's users, whether they come one by one or in a file.
+"""Run the policy's steps for a campaign's users, whether they come one by one or in a file.
 
-It reads and changes a `Campaign` in memory and nothing else. The ledger makes the result durable.
+This reads and changes a `Campaign` in memory and nothing else. The ledger makes the result durable.
 """
 
-import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from idum.allocation.offer_values import OfferValues, face_costs
-from idum.arrays import Floats
-from idum_service.campaigns import demand
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.demand import DemandHistogram
+from idum_service.campaigns.decision import Decision
+from idum_service.campaigns.demand import NOBODY, DemandHistogram
+from idum_service.campaigns.policy import reconsideration
+from idum_service.campaigns.policy.debit import debit
+from idum_service.campaigns.policy.eligibility import Options
+from idum_service.campaigns.policy.outlook import Outlook
+from idum_service.campaigns.policy.pricing import net_gains
+from idum_service.campaigns.policy.randomisation import Draws, plan_exploration, randomise
 
-STEP_USERS, LAST_STEP_USERS = 1_000, 10
-"""A batch is priced again after so many users: fewer near the end, where errors would stay."""
-FORECAST_SHARE, FORECAST_USERS = 0.03, 1_000
-"""The forecast remembers about this share of the audience, and at least this many users."""
-TURNED_AWAY = ("price", "budget")
-"""The reasons that mean that an offer was worth making, but there was no money for it."""
-
-
-class Answer(NamedTuple):
-    offer: str | None
-    cost: int
-    uplift: float | None
-    reason: str
-
-
-class Choice(NamedTuple):
-    answer: Answer
-    chances: str
-    """The user's chance of each offer, as JSON."""
-    intended: str | None
-    """The offer that the policy chose, whatever the hold-out and exploration then did."""
+ROUND_USERS = 1_000
+LAST_ROUND_USERS = 10
+"""The price is planned again after so many users: fewer near the end, where errors would stay."""
 
 
 @dataclass(frozen=True)
-class Mailing:
-    """A file that is decided in chunks. Its price allows for all of it, in whatever order it is."""
+class Pending:
+    """The demand of a file or request. The price allows for all of it, in whatever order it is."""
 
     whole: DemandHistogram
-    """Its users who had no decision."""
+    """Of its users who had no decision."""
     ahead: DemandHistogram
-    """Those of them who are still to be decided, this chunk's included."""
+    """Of those of them who are still to be decided, the present ones included."""
     waiting: DemandHistogram
-    """Its users who are still to be considered again, this chunk's included."""
+    """Of its users who are still to be considered again, the present ones included."""
+
+
+def run_steps(
+    options: Options, draws: Draws, outlook: Outlook, explore: bool = True
+) -> list[Decision]:
+    """One round: some users, in their turns, under one plan of the price."""
+    exploration = plan_exploration(outlook)
+    lots = randomise(draws, outlook.terms, exploration.share if explore else 0.0)
+    net = net_gains(options, draws.margin, outlook, exploration)
+    return debit(options, lots, net, outlook)
 
 
 def choose(
     campaign: Campaign,
     keys: Sequence[bytes],
-    worth: OfferValues,
+    options: Options,
     now: float,
-    mailing: Mailing | None = None,
+    pending: Pending | None = None,
     live: bool = True,
-) -> list[Choice]:
-    """For users who have no decision. `live` users show the pace."""
-    draws = draws_for(campaign, keys)
-    crowd = campaign.crowd(worth.gains)
-    ahead = mailing.ahead if mailing else crowd
-    waiting = mailing.waiting if mailing else demand.NOBODY
-    memory = max(FORECAST_USERS, FORECAST_SHARE * campaign.terms.audience)
-    forecast = campaign.forecast + (mailing.whole.resized(len(keys)) if mailing else crowd)
-    campaign.forecast = forecast = forecast.resized(min(forecast.users, memory))
+) -> dict[int, Decision]:
+    """A first decision for each user, by index. `live` users show the pace of arrivals."""
+    state = campaign.state
+    ahead = pending.ahead if pending else options.demand(state.top)
+    waiting = pending.waiting if pending else NOBODY
+    forecast = campaign.expect_more_like(pending.whole.resized(len(keys)) if pending else ahead)
 
-    chosen: dict[int, Choice] = {}
-    order = np.argsort(draws[:, 3], kind="stable")  # So that the request's order does not matter.
+    draws = Draws.of(keys, state.salt)
+    order = draws.turn.argsort(kind="stable")
+    chosen: dict[int, Decision] = {}
+    while len(chosen) < len(keys):
+        to_come = _to_come(campaign, ahead, forecast, now, live)
+        users = order[len(chosen) :][: _round_size(to_come)]
+        present = options[users]
+        decisions = run_steps(present, draws[users], _outlook(campaign, to_come, waiting, now))
+        campaign.book(decisions, live)
+        chosen.update(zip(users.tolist(), decisions, strict=True))
+        if len(chosen) < len(keys):
+            ahead -= present.demand(state.top)
+    return dict(sorted(chosen.items()))
+
+
+def choose_again(
+    campaign: Campaign,
+    keys: Sequence[bytes],
+    options: Options,
+    now: float,
+    pending: Pending,
+    live: bool,
+) -> dict[int, Decision]:
+    """A second decision, by index, for those who were turned away and now have money."""
+    to_come = _to_come(campaign, pending.ahead, campaign.forecast, now, live)
+    outlook = _outlook(campaign, to_come, pending.waiting, now)
+    draws = Draws.of(keys, campaign.state.salt, b"again")
+    order = draws.turn.argsort(kind="stable")
+    chosen: dict[int, Decision] = {}
     while len(order):
-        unseen = max(0.0, campaign.users_to_come(now, live) - ahead.users)
-        to_come = ahead + forecast.resized(unseen)
-        size = step_size(to_come)
-        users, order = order[:size], order[size:]
-        step = worth[users]
-        choices = _step(campaign, step, draws[users], to_come, waiting, campaign.left(now))
-        chosen.update(zip(users.tolist(), choices, strict=True))
-        campaign.state.decided += len(users)
-        campaign.state.arrivals += len(users) * live
-        if len(order):
-            ahead -= campaign.crowd(step.gains)
-    return [chosen[user] for user in range(len(keys))]
+        users = order[: _round_size(to_come + outlook.waiting)]
+        order = order[len(users) :]
+        present = options[users]
+        decisions = run_steps(present, draws[users], outlook, explore=False)
+        second = reconsideration.second_decisions(users.tolist(), decisions)
+        campaign.book_again(second.values())
+        chosen |= second
+        waiting = outlook.waiting - present.demand(outlook.top)
+        outlook = replace(outlook, left=campaign.left(now), waiting=waiting)
+    return chosen
 
 
-def draws_for(campaign: Campaign, keys: Sequence[bytes], purpose: bytes = b"") -> Floats:
-    """[users, 4], uniform on 0 to 1: for the slice, the explored arm, the price and the turn."""
-    salt = campaign.state.salt
-    digests = [hashlib.blake2b(k, digest_size=16, salt=salt, person=purpose).digest() for k in keys]
-    return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 4) / 2**32
+def _to_come(
+    campaign: Campaign, ahead: DemandHistogram, forecast: DemandHistogram, now: float, live: bool
+) -> DemandHistogram:
+    """The users who are known to be `ahead`, and the rest of the audience as forecast."""
+    unseen = max(0.0, campaign.users_to_come(now, live) - ahead.users)
+    return ahead + forecast.resized(unseen)
 
 
-def step_size(to_come: DemandHistogram) -> int:
-    return int(min(STEP_USERS, max(LAST_STEP_USERS, to_come.users / 3)))
+def _round_size(to_come: DemandHistogram) -> int:
+    return int(min(ROUND_USERS, max(LAST_ROUND_USERS, to_come.users / 3)))
 
 
-def net_gains(
-    campaign: Campaign,
-    worth: OfferValues,
-    luck: Floats,
-    to_come: DemandHistogram,
-    waiting: DemandHistogram,
-    left: int,
-) -> Floats:
-    """[users, 1 + offers]: each arm's gain, less its cost at the price of the money `left`.
-
-    That money is for new users `to_come`, and those `waiting` to be considered again.
-    """
-    terms = campaign.terms
-    explore, exploring = _exploration(campaign, to_come, left)
-    served = max(1 - terms.holdout - explore, 1e-9)
-    wanted = to_come.demand
-    if waiting.users:  # None of them is explored.
-        wanted = wanted + waiting.demand * (1 - terms.holdout) / served
-    prices = demand.prices(wanted, (left - exploring) / served, campaign.state.top, luck)
-    net = np.zeros((len(prices), 1 + len(terms.offers)))
-    net[:, 1:] = worth.gains - prices[:, None] * face_costs(terms.offers)
-    return net
-
-
-def _exploration(campaign: Campaign, to_come: DemandHistogram, left: int) -> tuple[float, float]:
-    """Its share of the users to come, and what that will cost.
-
-    It thins out, rather than stopping half-way, where its share of the budget is small.
-    """
-    terms = campaign.terms
-    mean_cost = int(face_costs(terms.offers).sum()) / (1 + len(terms.offers))
-    at_full_rate = terms.explore * to_come.users * mean_cost
-    cost = min(at_full_rate, max(0, min(_left_to_explore(campaign), left)))
-    return float(terms.explore * cost / at_full_rate if at_full_rate else terms.explore), cost
-
-
-def _left_to_explore(campaign: Campaign) -> int:
-    return int(campaign.terms.explore_budget * campaign.budget) - campaign.state.explored
-
-
-def _step(
-    campaign: Campaign,
-    worth: OfferValues,
-    draws: Floats,
-    to_come: DemandHistogram,
-    waiting: DemandHistogram,
-    left: int,
-) -> list[Choice]:
-    """Decide in turn.
-
-    Each user's chances are those that held at their turn, given the money left.
-    """
-    terms, state = campaign.terms, campaign.state
-    names, costs = (None, *terms.offers), np.append(0, face_costs(terms.offers))
-    explore_left = _left_to_explore(campaign)
-    explore, _ = _exploration(campaign, to_come, left)
-    net = net_gains(campaign, worth, draws[:, 2], to_come, waiting, left)
-
-    choices, dearest, cost_of = [], int(costs.max()), costs.tolist()
-    users = zip(
-        net.argmax(1).tolist(), draws.tolist(), worth.uplift.tolist(), worth.ruled_out, strict=True
+def _outlook(
+    campaign: Campaign, to_come: DemandHistogram, waiting: DemandHistogram, now: float
+) -> Outlook:
+    return Outlook(
+        terms=campaign.terms,
+        left=campaign.left(now),
+        left_to_explore=campaign.left_to_explore,
+        to_come=to_come,
+        waiting=waiting,
+        top=campaign.state.top,
     )
-    for user, (best, (slice_draw, arm_draw, *_), uplifts, ruled_out) in enumerate(users):
-        if cost_of[best] > left:
-            best = int(np.where(costs <= left, net[user], 0).argmax())
-        rate = explore if min(left, explore_left) >= dearest else 0.0
-        if slice_draw < terms.holdout:
-            arm, reason = 0, "holdout"
-            state.held_out += 1
-        elif slice_draw >= 1 - rate:
-            arm, reason = int(arm_draw * len(names)), "explore"
-            explore_left -= cost_of[arm]
-            state.explored += cost_of[arm]
-        elif best or ruled_out:
-            arm, reason = best, ruled_out or "selected"
-        else:
-            affordable = left >= dearest or (worth.gains[user] > 0)[costs[1:] <= left].any()
-            arm, reason = 0, "price" if affordable else "budget"
-            state.turned_away += 1
-        left -= cost_of[arm]
-        if (name := names[arm]) is not None:
-            campaign.debit(name, cost_of[arm])
-        answer = Answer(name, cost_of[arm], uplifts[arm - 1] if arm else None, reason)
-        choices.append(Choice(answer, chances_of(names, best, terms.holdout, rate), names[best]))
-    return choices
-
-
-@lru_cache(maxsize=1_024)
-def chances_of(names: tuple[str | None, ...], best: int, holdout: float, explore: float) -> str:
-    """Control's chance is what the offers leave."""
-    chances = {
-        name: explore / len(names) + (arm == best) * (1 - holdout - explore)
-        for arm, name in enumerate(names)
-        if arm
-    }
-    return json.dumps(chances, separators=(",", ":"))

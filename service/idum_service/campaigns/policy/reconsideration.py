@@ -8,57 +8,21 @@ They all stay outside the campaign's hold-out, so the readout compares the same 
 
 from collections.abc import Sequence
 
-import numpy as np
+from msgspec.structs import replace
 
-from idum.allocation.offer_values import OfferValues, face_costs
-from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.policy.pipeline import (
-    Answer,
-    Choice,
-    Mailing,
-    chances_of,
-    draws_for,
-    net_gains,
-    step_size,
-)
+from idum_service.campaigns.decision import Decision
 
 
-def choose_again(
-    campaign: Campaign,
-    keys: Sequence[bytes],
-    worth: OfferValues,
-    now: float,
-    mailing: Mailing,
-    live: bool,
-) -> dict[int, Choice]:
-    """By place in `keys`. Users for whom there is still no money are left as they are."""
-    terms, state = campaign.terms, campaign.state
-    names, costs = (None, *terms.offers), np.append(0, face_costs(terms.offers))
-    draws = draws_for(campaign, keys, b"again")
-    unseen = max(0.0, campaign.users_to_come(now, live) - mailing.ahead.users)
-    newcomers = mailing.ahead + campaign.forecast.resized(unseen)
+def second_decisions(users: Sequence[int], decisions: Sequence[Decision]) -> dict[int, Decision]:
+    """From what the steps gave, with no exploration. Those still with no offer in view drop out.
 
-    chosen: dict[int, Choice] = {}
-    waiting, order = mailing.waiting, np.argsort(draws[:, 3], kind="stable")
-    while len(order):
-        size = step_size(newcomers + waiting)
-        users, order = order[:size], order[size:]
-        step = worth[users]
-        net = net_gains(campaign, step, draws[users, 2], newcomers, waiting, campaign.left(now))
-        for user, gains in zip(users.tolist(), net, strict=True):
-            best = int(np.where(costs <= campaign.left(now), gains, 0).argmax())
-            if (offer := names[best]) is None:
-                continue
-            answer = Answer(None, 0, None, "explore")
-            if draws[user, 0] >= terms.holdout:
-                uplift = float(worth.uplift[user, best - 1])
-                answer = Answer(offer, int(costs[best]), uplift, "selected")
-                campaign.debit(offer, answer.cost)
-            chosen[user] = Choice(answer, chances_of(names, best, terms.holdout, 0.0), None)
-        waiting -= campaign.crowd(step.gains)
-    state.turned_away -= len(chosen)
-    state.reconsidered += len(chosen)
-    return chosen
+    The offer first intended for these users was none, and the readout goes by that.
+    """
+    return {
+        user: replace(decision, intended=None, reason="selected" if decision.offer else "explore")
+        for user, decision in zip(users, decisions, strict=True)
+        if decision.intended
+    }
 
 
 def chances_left(chances: dict[str, float], reason: str, holdout: float) -> dict[str, float]:

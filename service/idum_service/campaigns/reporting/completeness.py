@@ -25,12 +25,13 @@ from idum_service.campaigns.ledger.outcome_kinds import wrong_kind
 from idum_service.database.tables import decisions
 
 EVIDENCE = math.log(1e4)
-"""By Chernoff's bound, chance passes this log likelihood ratio less than once in 10,000."""
-NEARLY_ALL, NEARLY_NONE = 0.95, 0.05
+"""By Chernoff's bound, luck passes this log likelihood ratio less than once in 10,000."""
+NEARLY_ALL = 0.95
+NEARLY_NONE = 0.05
 STRAYS = 2
 """So many outcomes in a group are as good as none."""
 FEWEST_EXPECTED = 12
-"""With fewer outcomes to expect, their absence may be chance."""
+"""With fewer outcomes to expect, their absence may be luck."""
 CURE = "Send the outcomes of every decided user, the hold-out too, with 0 for those who had none."
 RefusalCode = Literal[
     "no_outcomes",
@@ -49,12 +50,16 @@ _GROUPS = pl.Schema(
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why no conclusion may be drawn, as a code and in words."""
+
     code: RefusalCode
     cause: str
 
 
 @dataclass(frozen=True)
 class Tally:
+    """A group's users, those with an outcome, and those whose outcome is not 0."""
+
     users: int
     reported: int
     buyers: int
@@ -84,12 +89,15 @@ class Reports:
 
     campaign: Campaign
     groups: pl.DataFrame
+    """`users` for each `intended` offer, `offer` and `outcome`, and for each of four flags: `held`
+    out, `reconsidered`, with an `open` window, and decided `later` than anyone with an outcome."""
     until: float
     """The outcomes of decisions up to this time are final."""
 
     @classmethod
     def read(cls, connection: sa.Connection, campaign: Campaign, now: float) -> Self:
-        column, until = decisions.c, campaign.closed_until(now)
+        column = decisions.c
+        until = campaign.closed_until(now)
         ours = column.campaign == campaign.id
         last = sa.select(column.decided).where(ours, column.outcome.is_not(None))
         reported_until = connection.scalar(last.order_by(column.decided.desc()).limit(1))
@@ -135,7 +143,8 @@ class Reports:
 
 def _gap(groups: pl.DataFrame, again: Tally, campaign: Campaign) -> Refusal | None:
     """`again` are all who were considered again, whether or not they are among `groups`."""
-    held, offer, facts = pl.col("held"), pl.col("offer"), campaign.state.facts
+    held, offer = pl.col("held"), pl.col("offer")
+    facts = campaign.state.facts
     usual = facts.buyer_share if facts else 1.0
     untreated, treated = Tally.of(groups, offer.is_null()), Tally.of(groups, offer.is_not_null())
     none_at_all = treated.reported and untreated.users and not untreated.reported
@@ -209,8 +218,9 @@ def _is_rarer(count: int, users: int, other_count: int, other_users: int, ratio:
     """
     if not (users and other_count):
         return False
-    share, total = ratio * users / (ratio * users + other_users), count + other_count
+    share = ratio * users / (ratio * users + other_users)
+    total = count + other_count
     if count >= share * total:
         return False
     sides = ((count, share), (other_count, 1 - share))
-    return sum(n * math.log(n / (total * chance)) for n, chance in sides if n) > EVIDENCE
+    return sum(n * math.log(n / (total * part)) for n, part in sides if n) > EVIDENCE

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import msgspec
 import polars as pl
@@ -47,13 +48,14 @@ class Export:
     campaign: Campaign
     manifest: Manifest
     until: float
+    """The outcomes of decisions up to this time are final."""
     everything: bool
     """The whole ledger: also open windows (their outcome is blank) and deleted users."""
     absent_is_zero: bool
-    """False if no outcome was ever sent, or a group's are missing. Those then stay blank."""
+    """False if no outcome was sent, or a group's are missing: `everything` then has blanks."""
 
     @classmethod
-    def of(cls, ledger: Ledger, store: Store, name: str, everything: bool = False) -> "Export":
+    def of(cls, ledger: Ledger, store: Store, name: str, everything: bool = False) -> Self:
         with ledger.database.reading() as connection:
             campaign = ledger.read(connection, name)
             reports = Reports.read(connection, campaign, ledger.clock())
@@ -124,7 +126,8 @@ class Export:
         return json.loads(logged)
 
     def _as_log(self, page: pl.DataFrame) -> pl.DataFrame:
-        manifest, offers = self.manifest, list(self.campaign.terms.offers)
+        manifest = self.manifest
+        offers = list(self.campaign.terms.offers)
         records = [msgspec.json.decode(text or "{}") for text in page["features"]]
         kinds = page.select("chances", "reason", "intended", "reconsidered").rows()
         known = {kind: self._chances(*kind) for kind in set(kinds)}

@@ -14,7 +14,8 @@ RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
 
 
 def notes(campaign: Campaign, now: float) -> list[str]:
-    spend, lines = campaign.spend(now), []
+    spend = campaign.spend(now)
+    lines = []
     if features := campaign.state.paused_because:
         lines.append(
             f"It paused itself: recent users' {listed(features)} is unlike anything that its model "
@@ -43,7 +44,8 @@ def notes(campaign: Campaign, now: float) -> list[str]:
 
 
 def _what_is_left(campaign: Campaign, left: Decimal, now: float) -> str:
-    state, to_come = campaign.state, round(campaign.users_to_come(now))
+    state = campaign.state
+    to_come = round(campaign.users_to_come(now))
     waiting = f" {state.turned_away:,} users were turned away for want of money."
     if left < min(offer.cost for offer in campaign.terms.offers.values()):
         advice = f"{waiting} If money is freed or added, {RECONSIDER}."

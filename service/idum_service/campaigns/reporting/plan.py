@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self, TypedDict
 
 import numpy as np
-from pydantic import ValidationError
 
 from idum.allocation import NOBODY, Rule, solve
 from idum.allocation.calibration import ArmCalibration, calibrations
@@ -21,8 +20,9 @@ from idum.allocation.totals import Recipients, gain_name, held_out_total, profit
 from idum.arrays import Floats, Integers
 from idum.bundle.files import Bundle
 from idum.bundle.manifest import Manifest
-from idum.errors import IdumError, explained
+from idum.errors import IdumError
 from idum.metrics.intervals import NORMAL_95, Interval
+from idum_service.campaigns.policy.randomisation import cost_to_explore
 from idum_service.campaigns.reporting.stand_ins import stand_ins
 from idum_service.campaigns.terms import Terms
 
@@ -49,6 +49,8 @@ class Point(TypedDict):
 
 
 class Plan(TypedDict):
+    """What each budget would buy. `verdict` is the model's."""
+
     model: str
     verdict: str
     outcome: str
@@ -63,20 +65,23 @@ class Plan(TypedDict):
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Planner:
     """A campaign's terms, whatever its budget, and users like those whom it will meet."""
 
     terms: Terms
     arms: list[ArmCalibration]
     predicted: Floats
     """[rows, offers]: raw uplift."""
-    worth: OfferValues
+    values: OfferValues
     face: Integers
+    """[offers]: their face values."""
+    cost_to_explore: float
     outcome_variance: float
 
     @classmethod
     def of(cls, bundle: Bundle, terms: Terms) -> Self:
-        manifest, offers = bundle.manifest, terms.offers
+        manifest = bundle.manifest
+        offers = terms.offers
         scores = stand_ins(bundle)
         return cls(
             terms,
@@ -84,25 +89,28 @@ class Forecast:
             scores.uplift[:, arm_columns(manifest, offers)],
             OfferValues.of(manifest, scores, offers, terms.value),
             face_costs(offers),
+            cost_to_explore(terms),
             manifest.validation["outcome_spread"] ** 2,
         )
 
     def at(self, budget: int) -> Point:
         """`budget` is in units of money."""
-        terms, rows = self.terms, len(self.predicted)
+        terms = self.terms
+        rows = len(self.predicted)
         explorers = terms.audience * self._explore_rate(budget)
         chosen_for = max(0.0, terms.audience * (1 - terms.holdout) - explorers)
-        money = max(0.0, budget - explorers * self._cost_to_explore)
+        money = max(0.0, budget - explorers * self.cost_to_explore)
         offer = np.full(rows, NOBODY)
         if chosen_for:
-            offer = solve(self.worth.gains, self.face, int(money * rows / chosen_for)).offer
+            offer = solve(self.values.gains, self.face, int(money * rows / chosen_for)).offer
 
         at_random = explorers / (1 + len(self.face))
-        recipients, paid = [], 0.0
-        for place, arm in enumerate(self.arms):
-            users = (chosen_for * (offer == place) + at_random) / rows
-            recipients.append(Recipients.of(arm, self.predicted[:, place], users))
-            paid += float(users @ self.worth.costs[:, place]) / UNIT
+        recipients = []
+        paid = 0.0
+        for index, arm in enumerate(self.arms):
+            users = (chosen_for * (offer == index) + at_random) / rows
+            recipients.append(Recipients.of(arm, self.predicted[:, index], users))
+            paid += float(users @ self.values.costs[:, index]) / UNIT
         issued = np.array([some.users.sum() for some in recipients])
         incremental = held_out_total(self.arms, recipients)
         return {
@@ -118,23 +126,19 @@ class Forecast:
 
     def enough(self) -> float:
         """The least budget that turns away no offer worth making."""
-        terms, gains = self.terms, self.worth.gains
+        terms = self.terms
+        gains = self.values.gains
         each = float((self.face[gains.argmax(1)] * (gains.max(1) > 0)).mean())
         unexplored = terms.audience * (1 - terms.holdout) * each
         explorers = terms.audience * terms.explore
-        if not self._cost_to_explore or not terms.explore_budget:
+        if not self.cost_to_explore or not terms.explore_budget:
             return unexplored
         # An explorer costs this much more than the model's choice for them would have.
-        extra = self._cost_to_explore - each
+        extra = self.cost_to_explore - each
         at_full_rate = unexplored + explorers * extra
-        if terms.explore_budget * at_full_rate >= explorers * self._cost_to_explore:
+        if terms.explore_budget * at_full_rate >= explorers * self.cost_to_explore:
             return at_full_rate
-        return each and unexplored / (1 - terms.explore_budget * extra / self._cost_to_explore)
-
-    @property
-    def _cost_to_explore(self) -> float:
-        """For one user, who gets control or any offer."""
-        return float(self.face.sum()) / (1 + len(self.face))
+        return each and unexplored / (1 - terms.explore_budget * extra / self.cost_to_explore)
 
     def _explore_rate(self, budget: int) -> float:
         """Exploration thins out where its share of the budget is too small."""
@@ -142,7 +146,7 @@ class Forecast:
         money = terms.explore_budget * budget
         if money < self.face.max():
             return 0.0
-        at_full_rate = terms.explore * terms.audience * self._cost_to_explore
+        at_full_rate = terms.explore * terms.audience * self.cost_to_explore
         return terms.explore * (min(1.0, money / at_full_rate) if at_full_rate else 1.0)
 
     def _holdout_needed(self, gained: float) -> int | None:
@@ -172,17 +176,15 @@ def plan(
     """
     if audience < 1:
         raise IdumError(f"The audience should be 1 or more; got {audience}.")
-    manifest, rule = bundle.manifest, Rule.of(offers, budget, audience, value)
+    manifest = bundle.manifest
+    rule = Rule.of(offers, budget, audience, value)
     given = {"offers": rule.offers_for(manifest.arms), "audience": audience, "value": value}
-    try:
-        terms = Terms.model_validate(given | shares | {"budget": rule.budget or 0})
-    except ValidationError as error:
-        raise IdumError(explained(error)) from None
-    forecast = Forecast.of(bundle, terms)
-    enough = UNIT * math.ceil(forecast.enough() / UNIT)
-    best = forecast.at(enough)
+    terms = Terms.checked(given | shares | {"budget": rule.budget or 0})
+    planner = Planner.of(bundle, terms)
+    enough = UNIT * math.ceil(planner.enough() / UNIT)
+    best = planner.at(enough)
     shown = best["profit"] and best["profit"]["low"] > 0 and best["offers"] > best["explored"]
-    most = PAST_ENOUGH * enough or audience * int(forecast.face.max())
+    most = PAST_ENOUGH * enough or audience * int(planner.face.max())
     return {
         "model": manifest.version,
         "verdict": manifest.validation["verdict"],
@@ -190,9 +192,9 @@ def plan(
         "gain_name": gain_name(manifest),
         "audience": audience,
         "holdout": terms.holdout,
-        "curve": [forecast.at(round(most * step / STEPS)) for step in range(STEPS + 1)],
+        "curve": [planner.at(round(most * step / STEPS)) for step in range(STEPS + 1)],
         "peak": best if shown else None,
-        "at_budget": None if budget is None else forecast.at(budget_units(terms.budget)),
+        "at_budget": None if budget is None else planner.at(budget_units(terms.budget)),
         "notes": _notes(manifest, terms, bool(shown)),
     }
 

@@ -37,7 +37,8 @@ def _made_up_users(manifest: Manifest) -> Matrix:
     columns = []
     for feature in manifest.features:
         channel = channels[feature.name]
-        edges, counts = np.array(channel.edges or [0.0]), np.array(channel.counts)
+        edges = np.array(channel.edges or [0.0])
+        counts = np.array(channel.counts)
         middles = [edges[0] - 0.5, *(edges[1:] + edges[:-1]) / 2, edges[-1] + 0.5]
         values = [*middles[: len(counts) - 1], np.nan]
         columns.append(rng.choice(values, MADE_UP_USERS, p=counts / counts.sum()))

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from idum.settings import settings
 from idum_service.features.store import FeatureStore
 
-RELEASE = Path(__file__).parents[2] / "fixtures/release-0.2.0"
+RELEASE = Path(__file__).parents[3] / "fixtures/release-0.2.0"
 ANSWER = ["offer", "cost", "reason"]
 ERASED = "1023"
 

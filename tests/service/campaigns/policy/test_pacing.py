@@ -4,6 +4,7 @@ import pytest
 from benchmarks.campaigns.pacing import share_of_hindsight, uplifts
 from idum.allocation import solve
 from idum_service.campaigns import demand
+from idum_service.campaigns.policy import pricing
 from tests.support.logs import shop_users
 
 
@@ -26,8 +27,8 @@ def test_the_price_buys_what_the_allocator_would(costs):
     rng, costs = np.random.default_rng(0), np.array(costs)
     gains = uplifts(20_000, rng)
     top = demand.top_rate(gains, costs)
-    prices = demand.prices(
-        demand.crowd_of(gains, costs, top).demand, 20_000, top, rng.random(20_000)
+    prices = pricing.prices(
+        demand.histogram(gains, costs, top).demand, 20_000, top, rng.random(20_000)
     )
     net = gains - prices[:, None] * costs
     offer, made = net.argmax(1), net.max(1) > 0

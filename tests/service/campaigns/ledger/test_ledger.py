@@ -13,7 +13,8 @@ from idum import IdumError
 from idum.errors import Conflict, NotFound
 from idum.settings import settings
 from idum_service.campaigns import lifecycle
-from idum_service.campaigns.assignment import files, requests
+from idum_service.campaigns.assignment import files
+from idum_service.campaigns.assignment.run import Run
 from idum_service.campaigns.ledger import exclusions
 from idum_service.campaigns.reporting.export import Export
 from idum_service.database.tables import REVISION, campaigns, metadata
@@ -157,13 +158,13 @@ def test_a_deleted_user_leaves_totals_and_gets_no_second_coupon(desk, database_u
 def test_a_user_deleted_while_being_scored_does_not_come_back(desk, database_url, monkeypatch):
     load_features(shop_users(2), id="user_id", database_url=database_url)
     desk.put()
-    decide = requests.decide
+    commit = Run._commit
 
     def after_a_deletion(*arguments, **named):
         desk.features.delete("u0")
-        return decide(*arguments, **named)
+        return commit(*arguments, **named)
 
-    monkeypatch.setattr(requests, "decide", after_a_deletion)
+    monkeypatch.setattr(Run, "_commit", after_a_deletion)
     desk.ask([{"id": "u0"}, {"id": "u1"}])
     ledger = pl.concat(Export.of(desk.ledger, desk.store, "spring", everything=True).batches())
     assert ledger["user_id"].to_list() == [None, "u1"]

@@ -1,0 +1,34 @@
+"""A campaign's terms as flags. One that is not given is None, so that `update` leaves it be."""
+
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from idum_cli import options as o
+from idum_service.campaigns import term_defaults as defaults
+
+
+def _flag(term: defaults.Term[Any], metavar: str | None = None) -> Any:
+    default = "on" if term.default is True else term.default
+    return Option(metavar=metavar, help=term.meaning + f" [{default}]" * (default is not None))
+
+
+RequiredAudience = Annotated[int, _flag(defaults.AUDIENCE, "N")]
+Audience = Annotated[int | None, _flag(defaults.AUDIENCE, "N")]
+Holdout = Annotated[float | None, _flag(defaults.HOLDOUT, "SHARE")]
+Explore = Annotated[float | None, _flag(defaults.EXPLORE, "SHARE")]
+ExploreBudget = Annotated[float | None, _flag(defaults.EXPLORE_BUDGET, "SHARE")]
+OutcomeWindow = Annotated[str | None, _flag(defaults.OUTCOME_WINDOW, "TIME")]
+PauseOnOod = Annotated[bool | None, _flag(defaults.PAUSE_ON_OOD)]
+Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-03-01T09:00+01:00.")]
+
+
+def given_terms(context: Context) -> dict[str, Any]:
+    """The command's flags that are terms, and were given. They are not validated yet."""
+    from idum_service.campaigns.terms import Terms
+
+    flags = context.params | {"offers": o.rule(context.params["offer"], None, None, None)["offers"]}
+    given = {term: flags[term] for term in Terms.model_fields if flags.get(term) is not None}
+    if given.get("outcome_window", "").replace(".", "", 1).isdecimal():
+        given["outcome_window"] = float(given["outcome_window"])
+    return given

@@ -1,0 +1,23 @@
+"""What the steps know of a campaign: its terms, its money, and whom that money must last for."""
+
+from dataclasses import dataclass
+
+from idum_service.campaigns.demand import DemandHistogram
+from idum_service.campaigns.terms import Terms
+
+
+@dataclass(slots=True)
+class Outlook:
+    """Money is in millionths."""
+
+    terms: Terms
+    left: int
+    """What may still be issued."""
+    left_to_explore: int
+    """What exploration has not yet spent of its share of the budget."""
+    to_come: DemandHistogram
+    """The users who are still to get their first decision, the present ones included."""
+    waiting: DemandHistogram
+    """Those who are still to be considered again."""
+    top: float
+    """The upper edge of the histograms' best bin."""

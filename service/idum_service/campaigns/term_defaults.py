@@ -1,0 +1,25 @@
+"""What each of a campaign's terms means, and its default.
+
+`Terms` and the command line both read these. Help must be quick, so no library is imported here.
+"""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Term(Generic[Value]):
+    default: Value
+    meaning: str
+
+
+AUDIENCE = Term(None, "How many users are expected in all.")
+HOLDOUT = Term(0.1, "The share who get nothing, to measure against.")
+EXPLORE = Term(0.05, "The share who get an arm at random.")
+EXPLORE_BUDGET = Term(0.1, "The share of the budget that exploration may spend.")
+OUTCOME_WINDOW = Term(
+    "P7D", "How long after a decision its outcome is known: seconds, or an ISO 8601 duration."
+)
+PAUSE_ON_OOD = Term(True, "Pause when the feed of a feature that the model needs looks broken.")
