@@ -1,5 +1,6 @@
 """idum serve and idum features."""
 
+import gc
 from contextlib import closing
 from typing import Annotated
 
@@ -23,6 +24,9 @@ def serve(
     device: o.Device = None,
 ) -> None:
     """Serve the current model over HTTP."""
+    # Starting makes many objects and little garbage, so collecting only slows it, by a tenth.
+    # The app sets its own threshold once it is up.
+    gc.set_threshold(1_000_000)
     from idum.settings import settings
     from idum_service.api.server import serve
 
