@@ -47,16 +47,19 @@ class Uplifts:
 
     def results(self) -> list[UpliftResult]:
         """A record for each user."""
-        arms = self.manifest.arms
         ids = self.encoded.users.ids
+        indices = self.encoded.indices
+        # Filled an arm at a time, which takes half as long as a user at a time.
+        uplifts: list[dict[str, float]] = [{} for _ in indices]
+        columns = self.scores.uplift[self.rows].T.tolist()
+        for arm, column in zip(self.manifest.arms, columns, strict=True):
+            for uplift, value in zip(uplifts, column, strict=True):
+                uplift[arm] = value
+        baselines = self.scores.baseline[self.rows].tolist()
+        oods = self.scores.ood[self.rows].tolist()
         results: list[UpliftResult] = [
-            {"id": ids[i] or "", "baseline": base, "uplift": dict(zip(arms, each)), "ood": ood}  # noqa: B905
-            for i, base, each, ood in zip(  # noqa: B905
-                self.encoded.indices,
-                self.scores.baseline[self.rows].tolist(),
-                self.scores.uplift[self.rows].tolist(),
-                self.scores.ood[self.rows].tolist(),
-            )
+            {"id": ids[i] or "", "baseline": baseline, "uplift": uplift, "ood": ood}
+            for i, baseline, uplift, ood in zip(indices, baselines, uplifts, oods, strict=True)
         ]
         if refusals := self.encoded.refusals:
             scored = iter(results)
