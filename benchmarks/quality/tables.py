@@ -128,6 +128,7 @@ def ablation(runs: Runs) -> Rows:
         "quantiles=0",
         "calibrate=false",
         "invariance=false,balance=0",
+        "monotonicity=1,shared_mask=false",
     ]
     return _variants(runs, _changed("idum", *changes), ["covariate", "steps", "acic"])
 
@@ -149,7 +150,8 @@ def paper(runs: Runs) -> Rows:
     unclear = ["monotonicity_sign=printed", "served_mask=top-k", "discrepancy=wasserstein"]
     weights = [
         "balance=0.1",
-        "monotonicity=0.1",
+        "monotonicity=0.01",
+        "shared_mask=true",
         "separability=0.1",
         "kl=0.001",
         "keep=0.3",

@@ -103,3 +103,12 @@ def test_discrepancy_grows_as_the_arms_move_apart(kind):
     ]
     assert 0 <= gaps[0] < gaps[1] < gaps[2]
     assert discrepancy(kind, code, 0 * arm, present, 2) == 0
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_each_code_draws_its_own_mask_unless_it_is_shared(context, shared):
+    """With no offset the two codes are equal, so only their masks can set them apart."""
+    model = network(context, shared_mask=shared, separability=1.0)
+    torch.nn.init.zeros_(model.necessity.weight)
+    hinge = model.terms(context.data, 1_000)["separability"].item()
+    assert (hinge == pytest.approx(0.75 * SETTINGS.margin, abs=1e-3)) == shared

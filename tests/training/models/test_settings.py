@@ -15,7 +15,7 @@ BALANCING = {"global_balance", "decorrelation"}
 NETWORK = EVERY | WIDTHS | BALANCING
 CFRNET = NETWORK | {"balance", "discrepancy"}
 PNS = {"invariance", "monotonicity", "monotonicity_sign", "separability", "margin", "kl"}
-MASK = {"mask", "keep", "temperature", "served_mask"}
+MASK = {"mask", "keep", "temperature", "served_mask", "shared_mask"}
 PAPER = CFRNET | PNS | MASK | {"sampled_share", "regularise_every", "sparsity"}
 SETTINGS = {
     "idum": PAPER | {"shapes", "trees", "steps", "regression", "quantiles", "calibrate"},

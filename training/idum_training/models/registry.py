@@ -9,7 +9,7 @@ from torch import nn
 
 from idum.errors import IdumError, explained, listed, quoted
 from idum_training.models.baselines import networks
-from idum_training.models.baselines.fitting import fit_dgbr, fit_teed
+from idum_training.models.baselines.fitting import fit_cfrnet, fit_dgbr, fit_teed
 from idum_training.models.baselines.settings import (
     CfrnetSettings,
     DgbrSettings,
@@ -61,8 +61,8 @@ MODELS: dict[str, Recipe[Any]] = {
     "s-learner": _one_network(NetworkSettings, networks.SLearner),
     "t-learner": _one_network(NetworkSettings, networks.TLearner),
     "tarnet": _one_network(NetworkSettings, networks.Tarnet),
-    "cfrnet-mmd": _one_network(CfrnetSettings, networks.Cfrnet),
-    "cfrnet-wass": _one_network(WassersteinCfrnetSettings, networks.Cfrnet),
+    "cfrnet-mmd": Recipe(CfrnetSettings, fit_cfrnet),
+    "cfrnet-wass": Recipe(WassersteinCfrnetSettings, fit_cfrnet),
     "dragonnet": _one_network(NetworkSettings, networks.Dragonnet),
     "euen": _one_network(NetworkSettings, networks.Euen),
     "unite": _one_network(NetworkSettings, networks.Unite),

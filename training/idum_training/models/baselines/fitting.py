@@ -1,11 +1,12 @@
-"""The baselines that need more than one call of the fit loop: TEED and DGBR."""
+"""The baselines that weigh their rows in a way of their own: CFRNet, DGBR and TEED."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from idum.arrays import Floats
-from idum_training.models.baselines.networks import Dgbr, Teed
-from idum_training.models.baselines.settings import DgbrSettings, TeedSettings
+from idum_training.models.baselines.networks import Cfrnet, Dgbr, Teed
+from idum_training.models.baselines.settings import CfrnetSettings, DgbrSettings, TeedSettings
 from idum_training.models.context import FitContext
 from idum_training.models.fit import fit
 from idum_training.models.global_balance import balancing_weights
@@ -13,6 +14,18 @@ from idum_training.models.learner import Batch, Learner, NetworkSpec
 from idum_training.nuisance.trees import cross_fit
 
 ALTERNATIONS = 2
+
+
+def fit_cfrnet(context: FitContext[CfrnetSettings]) -> Learner:
+    """Every arm weighs the same in the outcome's loss, as in Shalit et al. (2017)."""
+    data = context.weighted(arm_weights(context.data, context.spec.arms))
+    return fit(Cfrnet(context.spec, context.settings), data)
+
+
+def arm_weights(data: Batch, arms: int) -> Tensor:
+    """[rows]: each row's weight, over the number of arms times its arm's share of all weight."""
+    shares = torch.bincount(data["arm"], data["weight"], arms) / data["weight"].sum()
+    return data["weight"] / (arms * shares)[data["arm"]]
 
 
 def fit_dgbr(spec: NetworkSpec, settings: DgbrSettings, data: Batch) -> Learner:

@@ -155,7 +155,7 @@ class Unite(Learner):
 
     def __init__(self, spec: NetworkSpec, settings: WidthSettings) -> None:
         super().__init__(spec, settings)
-        self.experts = mlp(spec.members, spec.columns, settings.hidden, EXPERTS * settings.code)
+        self.experts = mlp(EXPERTS * spec.members, spec.columns, settings.hidden, settings.code)
         self.gates = Dense(spec.members, spec.columns, 3 * EXPERTS, gain=0.1)
         self.towers = nn.ModuleList(
             mlp(spec.members, settings.code, settings.code, outputs, last_gain=0.3)
@@ -163,7 +163,7 @@ class Unite(Learner):
         )
 
     def raw(self, x: Tensor) -> Tensor:
-        experts = self.experts(x).unflatten(2, (EXPERTS, -1))
+        experts = self.experts(x).unflatten(0, (EXPERTS, -1)).permute(1, 2, 0, 3)
         gates = self.gates(x).unflatten(2, (3, EXPERTS)).softmax(3)
         mixed = [(gates[:, :, tower, :, None] * experts).sum(2) for tower in range(3)]
         return torch.cat([tower(code) for tower, code in zip(self.towers, mixed, strict=True)], 2)

@@ -16,6 +16,8 @@ class EnsembleSettings(IdumSettings):
     screen: bool = True
     hidden: int = within(16, 1, 1024)
     code: int = within(8, 1, 1024)
+    monotonicity: float = within(0.01, 0)
+    shared_mask: bool = True
     kl: float = within(0.002, 0)
     sampled_share: float = within(0.1, 1e-6, 1)
     regularise_every: int = within(8, 1, 1024)

@@ -105,14 +105,18 @@ class Idum(Learner):
         code = code[:, :SAMPLED_ROWS]
         offset = self.necessity(hidden.detach())
         sampled = code + CODE_NOISE * torch.randn_like(code)
-        mask = torch.ones_like(code) if self.mask is None else self._sampled_mask(sampled, warm)
+        mask = twin_mask = self._sampled_mask(sampled, warm)
+        apart = offset * mask
+        if not settings.shared_mask:
+            twin_mask = self._sampled_mask(sampled + offset.detach(), warm)
+            apart = (sampled + offset) * twin_mask - sampled * mask
         # The necessity encoder maximises monotonicity, which everything else minimises.
         twin = sampled + reverse_gradient(offset)
-        raw, twin_raw = self.predict(torch.cat([sampled * mask, twin * mask], 1)).chunk(2, 1)
+        raw, twin_raw = self.predict(torch.cat([sampled * mask, twin * twin_mask], 1)).chunk(2, 1)
         agreement = torch.exp(-(received(raw - twin_raw, batch) ** 2))
         if settings.monotonicity_sign == "printed":
             agreement = 1 - agreement
-        distance = ((offset * mask).square().sum(2) + 1e-8).sqrt()
+        distance = (apart.square().sum(2) + 1e-8).sqrt()
         kl = (code.square() + (code + offset).square()).mean(2) / 2
         present = (self.training_weights(batch) > 0).repeat(self.towers, 1)
         return {
@@ -127,7 +131,8 @@ class Idum(Learner):
 
     def _sampled_mask(self, code: Tensor, warm: float) -> Tensor:
         """The Gumbel mask, eased in from the served one."""
-        assert self.mask is not None
+        if self.mask is None:
+            return torch.ones_like(code)
         sampled = self.mask.sample(code)
         return sampled if warm == 1 else torch.lerp(self.mask(code), sampled, warm)
 

@@ -17,7 +17,7 @@ class IdumSettings(NetworkSettings):
     balance: float = within(0.01, 0)
     """The weight of the distance between the arms' representations."""
     discrepancy: Discrepancy = "mmd"
-    monotonicity: float = within(0.01, 0)
+    monotonicity: float = within(1.0, 0)
     monotonicity_sign: Literal["agreement", "printed"] = "agreement"
     separability: float = within(0.01, 0)
     margin: float = within(0.7, 0)
@@ -26,6 +26,8 @@ class IdumSettings(NetworkSettings):
     keep: float = within(0.6, 1e-6, 1)
     """The share of the code's dimensions that the mask draws."""
     temperature: float = within(0.5, 0.01)
+    shared_mask: bool = False
+    """The necessity code takes the sufficiency code's mask. In Eq. 12 it draws its own."""
     served_mask: Literal["expected", "top-k"] = "expected"
     sampled_share: float = within(0.5, 1e-6, 1)
     """The part of the sufficiency loss that is taken on the sampled code, not on the served one."""
