@@ -67,8 +67,14 @@ def _cells(row: ListedModel) -> list[str]:
 @models.command()
 def promote(version: str, force: o.Force = False, store: o.StoreFolder = None) -> None:
     """Make a version current. A running service changes to it within a few seconds."""
-    o.open_store(store).promote(version, force)
+    from idum.allocation.permission import cautions
+
+    opened = o.open_store(store)
+    opened.promote(version, force)
     say(f"{version} is current.")
+    manifest = opened.open(version).manifest
+    for caution in cautions(manifest, manifest.arms):
+        say(f"{caution} `idum models rollback` undoes this.")
 
 
 @models.command()

@@ -108,12 +108,13 @@ class ArmCalibration:
     slope: float
     slope_error: float
     groups: Groups
+    extrapolates: bool
+    """The level was measured on users whom an earlier policy picked, and not on all."""
 
     @classmethod
     def of(cls, figures: ArmFigures, shown: bool, odds: float, widening: float) -> Self:
         groups = Groups.of(figures, widening)
-        average = figures["average_effect"]
-        centre = figures["mean_predicted"] or 0.0
+        centre, average = _level(figures)
         estimate = average["estimate"] if average else 0.0
         error = _error(average)
         slope, slope_error = _shrunk_slope(*groups.slope(), odds)
@@ -122,10 +123,15 @@ class ArmCalibration:
         if not shown:
             level = level if harms else 0.0
             slope = 0.0
-        return cls(shown, harms, centre, level, error, slope, slope_error, groups)
+        extrapolates = shown and bool(figures.get("overlap_effect"))
+        return cls(shown, harms, centre, level, error, slope, slope_error, groups, extrapolates)
 
     def shrunk(self, predicted: Floats) -> Floats:
-        return self.slope * predicted + (self.level - self.slope * self.centre)
+        line = self.slope * predicted + (self.level - self.slope * self.centre)
+        if not self.extrapolates:
+            return line
+        # Those who were passed over must not be drawn up to the level of those who were picked.
+        return np.minimum(line, predicted + (self.level - self.centre))
 
     def error(self, predicted: Floats) -> Floats:
         """Of the shrunk uplift. It never rises faster than that does, so the order stands."""
@@ -172,6 +178,13 @@ def _calibrated(key: _Validation) -> dict[str, ArmCalibration]:
     }
 
 
+def _level(figures: ArmFigures) -> tuple[float, Interval | None]:
+    """The mean predicted and observed effect, where the log measures it best."""
+    if overlap := figures.get("overlap_effect"):
+        return overlap["predicted"], overlap["observed"]
+    return figures["mean_predicted"] or 0.0, figures["average_effect"]
+
+
 def _strength(figures: ArmFigures, bar: float) -> float:
     """Above 1 where an arm's effect is shown. The best of ten depths has a higher bar to clear."""
 
@@ -181,7 +194,7 @@ def _strength(figures: ArmFigures, bar: float) -> float:
         return interval["estimate"] / max(interval["estimate"] - interval["low"], 1e-300)
 
     best_depth = max(map(over_reach, figures["curve"])) / CROSS_FITTED_WIDENING
-    return max(over_reach(figures["average_effect"]) / bar, best_depth)
+    return max(over_reach(_level(figures)[1]) / bar, best_depth)
 
 
 def _shrunk_slope(measured: float, error: float, odds: float) -> tuple[float, float]:

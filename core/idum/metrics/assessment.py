@@ -18,6 +18,7 @@ from idum.metrics.results import (
     ArmFigures,
     EnvironmentFigures,
     GroupFigures,
+    OverlapEffect,
     Stability,
     Summary,
     Verdict,
@@ -25,6 +26,8 @@ from idum.metrics.results import (
 
 DEPTHS = tuple(step / 10 for step in range(1, 11))
 CALIBRATION_BINS = 10
+UNEVEN_OVERLAP = 2.0
+"""Overlap weights are used where they would cut an average effect's variance this many times."""
 CROSS_FITTED_WIDENING = math.sqrt(2)
 """Folds that judge each other's models share their luck, which can double a figure's variance."""
 
@@ -59,6 +62,28 @@ class Assessment:
             self.evidence.average_effect(arm, among) for arm, among in enumerate(self._offerable.T)
         ]
 
+    def _overlap_weights(self, arm: int) -> Floats | None:
+        """None where the rows measure the arm's effect about equally well."""
+        weights = self.evidence.overlap_weights(arm)
+        used = weights[self._offerable[:, arm]]
+        return weights if len(used) and used.mean() * (1 / used).mean() > UNEVEN_OVERLAP else None
+
+    @cached_property
+    def _sharpest(self) -> list[Mean]:
+        """Each arm's most precise average: it decides whether the arm has shown an effect."""
+        return [
+            self.evidence.average_effect(arm, among, self._overlap_weights(arm))
+            for arm, among in enumerate(self._offerable.T)
+        ]
+
+    def _overlap_effect(self, arm: int) -> OverlapEffect | None:
+        weights = self._overlap_weights(arm)
+        observed = self._sharpest[arm].interval()
+        if weights is None or observed is None:
+            return None
+        predicted = np.average(self.uplift[:, arm], weights=weights * self._offerable[:, arm])
+        return {"predicted": float(predicted), "observed": observed}
+
     @cached_property
     def _same_offer(self) -> tuple[Ranking, Floats]:
         """The best that can be done knowing only each arm's average effect, and who may get it."""
@@ -76,7 +101,7 @@ class Assessment:
     def _directions(self) -> list[int]:
         """For each arm, 1 if it is shown to help and -1 to harm. The arms share a 5% error."""
         z = NormalDist().inv_cdf(1 - 0.025 / len(self.arms))
-        intervals = [average.interval(z) for average in self._averages]
+        intervals = [average.interval(z) for average in self._sharpest]
         return [(each["low"] > 0) - (each["high"] < 0) if each else 0 for each in intervals]
 
     @cached_property
@@ -90,7 +115,7 @@ class Assessment:
         """The arm with the largest average effect, of those shown to help if any is."""
         ranks = [
             (direction, _estimate(average))
-            for direction, average in zip(self._directions, self._averages, strict=True)
+            for direction, average in zip(self._directions, self._sharpest, strict=True)
         ]
         best = max(ranks)
         return self.arms[ranks.index(best)] if best[1] > 0 else None
@@ -155,6 +180,7 @@ class Assessment:
             "mean_predicted": float(self.uplift[offerable, arm].mean())
             if offerable.any()
             else None,
+            "overlap_effect": self._overlap_effect(arm),
             "supported_share": float(offerable.mean()),
             **{figure: value.interval() for figure, value in self.figures[name].items()},
             "curve": [

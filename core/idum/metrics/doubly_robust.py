@@ -31,6 +31,8 @@ class DoublyRobustScores:
     """[rows]: a code for each cluster, or for each user where some have several rows."""
     comparable: Flags | None = None
     """`possible`, unless every row is evidence of every arm."""
+    propensity: Floats | None = None
+    """[rows, 1 + arms]: every arm's chance. `overlap_weights` needs it."""
 
     @cached_property
     def possible(self) -> Flags:
@@ -65,8 +67,20 @@ class DoublyRobustScores:
         """`values` has one for each of those rows."""
         return Mean(values, None if self.unit is None else self.unit[rows])
 
-    def average_effect(self, arm: int, among: Flags | slice = slice(None)) -> Mean:
-        """For one arm (0 is the first).
+    def overlap_weights(self, arm: int) -> Floats:
+        """[rows]: p0 * p / (p0 + p), which is one over the variance of the row's score.
+
+        They give the most precise weighted average effect (Crump, Hotz, Imbens and Mitnik, 2006).
+        """
+        if self.propensity is None:
+            return np.ones(len(self.y))
+        control, treated = self.propensity[:, [0, arm + 1]].T
+        return control * treated / (control + treated + 1e-12)
+
+    def average_effect(
+        self, arm: int, among: Flags | slice = slice(None), weights: Floats | None = None
+    ) -> Mean:
+        """For one arm (0 is the first), with `weights` [rows] if they are given.
 
         A small group that missed the rare big spenders has both a low mean and a low spread, and
         would look sure of a false gain. So the spread of both groups together sets a floor.
@@ -74,11 +88,16 @@ class DoublyRobustScores:
         counted = np.zeros(len(self.y), bool)
         counted[among] = True
         among = counted & self.possible[:, arm]
-        mean = self.mean(self.effects[:, arm], among)
-        received = self.arm[among]
-        pair = np.isin(received, (0, arm + 1))
+        effects = self.effects[among, arm]
+        pair = np.isin(self.arm[among], (0, arm + 1))
         if not pair.any():
-            return mean
+            return self.mean_of(effects, among)
+        relative = np.ones(len(effects))
+        if weights is not None:
+            relative = weights[among] / weights[among].mean()
+            estimate = relative @ effects / len(effects)
+            effects = estimate + relative * (effects - estimate)
         missed = (self.y - self.expected[np.arange(len(self.y)), self.arm])[among][pair]
-        error = np.sqrt(np.mean(missed**2) * np.sum(self.chance[among][pair] ** -2.0)) / len(pair)
-        return replace(mean, least_error=float(error))
+        leverage = (relative / self.chance[among])[pair]
+        error = np.sqrt(np.mean(missed**2) * (leverage @ leverage)) / len(pair)
+        return replace(self.mean_of(effects, among), least_error=float(error))

@@ -23,11 +23,20 @@ class GroupFigures(TypedDict):
     observed: Interval | None
 
 
+class OverlapEffect(TypedDict):
+    """One arm's mean predicted and observed effect, weighted to the rows that measure it best."""
+
+    predicted: float
+    observed: Interval
+
+
 class ArmFigures(TypedDict):
     """One arm against control, on the rows that could have got either."""
 
     average_effect: Interval | None
     mean_predicted: float | None
+    overlap_effect: NotRequired[OverlapEffect | None]
+    """Where most rows had little chance of the arm, as in a campaign's export."""
     supported_share: float
     area: Interval | None
     """Between the Qini curve and that of a random order."""

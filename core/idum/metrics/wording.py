@@ -75,10 +75,13 @@ def _verdict(summary: AuditedSummary, outcome: str) -> tuple[str, str]:
         )
     lead = f"The model's lead over offers at random is {per_thousand(summary['advantage'])}."
     if summary["verdict"] == "same_offer" and arm is not None:
-        effect = per_thousand(summary["arms"][arm]["average_effect"])
+        figures = summary["arms"][arm]
+        overlap = figures.get("overlap_effect")
+        effect = per_thousand(overlap["observed"] if overlap else figures["average_effect"])
+        who = "like those who got it" if overlap else "who get it"
         return (
             "Nothing beats giving everyone the same offer.",
-            f"{quoted(arm)} brings {effect} {unit} who get it. {lead} That may be chance.",
+            f"{quoted(arm)} brings {effect} {unit} {who}. {lead} That may be chance.",
         )
     return (
         "No gain from any offer was found.",

@@ -51,6 +51,8 @@ RULES = {
     "whole numbers": ("b", null_log(b > 0.5).with_columns(b=(4 * b).ceil())),
     "product": ("b", null_log(a * b > 0.2)),
     "flag": ("vip", null_log(b > 0.5, vip=b > 0.5).drop("b")),
+    "consent": ("email_optin", null_log(b > 0.5, email_optin=b > 0.5).drop("b")),
+    "blank": ("loyalty", null_log(b > 0.5, loyalty=pl.when(b > 0.5).then(b.ceil())).drop("b")),
     "category": ("tier", null_log(b > 0, tier=b.ceil().clip(-1, 2).cast(str) + "x").drop("b")),
 }
 
@@ -73,6 +75,34 @@ def test_a_rule_with_a_hold_out_is_judged_among_those_who_met_it():
     assert prepared.design.dr_scores.possible.mean() == pytest.approx(0.31, abs=0.02)
     with pytest.raises(IdumError, match=r'"b", which settled.*as a feature'):
         prepare(frame, ignore=["b"])
+
+
+@pytest.mark.parametrize("roles", [{"id": "number"}, {}], ids=["named", "left out"])
+def test_offers_to_a_range_of_ids_are_refused_unless_they_were_drawn_by_lot(roles):
+    frame = null_log(pl.col("number") < 2_500, number=pl.int_range(pl.len()))
+    with pytest.raises(IdumError, match='whole ranges of "number"'):
+        prepare(frame, **roles)
+    assert prepare(frame, **roles, randomised=True).design.kind == "randomised"
+
+
+def test_an_arm_whose_outcomes_were_filled_with_zeros_is_refused():
+    with pytest.raises(IdumError, match=r'is 0 in all [\d,]+ rows of "0"'):
+        prepare(experiment().with_columns(y=t * pl.col("y")))
+
+
+def test_a_campaigns_export_shows_its_effect_where_the_offers_went(tmp_path):
+    """A policy picks a seventh of the users, of whom a tenth are held out. It explores little."""
+    rng = np.random.default_rng(3)
+    frame = experiment(10_000, seed=3).with_columns(p=pl.when(a > 1).then(0.9).otherwise(0.003))
+    frame = frame.with_columns(t=(pl.Series(rng.random(10_000)) < pl.col("p")).cast(int))
+    frame = frame.with_columns(y=pl.Series(rng.random(10_000)) < 0.2 + 0.25 * t * (a > 0.5))
+    model = train(frame, treatment="t", outcome="y", propensity="p", store=tmp_path)
+    figures = model.manifest.validation["arms"]["1"]
+    assert holds(figures["average_effect"], 0)
+    assert holds(figures["overlap_effect"]["observed"], 0.22)
+    assert reach(figures["overlap_effect"]["observed"]) < 0.1
+    offers = model.assign(frame, offers={"1": 5}, budget=5_000, value=80).assignments["offer"]
+    assert frame.filter(offers.is_not_null(), a > 0.5).height > 800
 
 
 def test_a_left_out_column_that_predicts_the_offer_is_named():

@@ -14,10 +14,12 @@ from idum.metrics.results import DesignKind
 from idum.metrics.wording import PER, per_thousand
 from idum_training.audit.balance import imbalanced
 from idum_training.audit.clusters import refuse_clusters
-from idum_training.audit.rules import refuse_hidden_rules, refuse_no_overlap
+from idum_training.audit.rules import refuse_hidden_rules, refuse_id_ranges, refuse_no_overlap
 from idum_training.data.log import Log
 from idum_training.nuisance.estimates import Nuisance, fit_nuisance
 from idum_training.nuisance.propensity import Propensity, arm_shares, estimate_propensity
+
+EXPECTED_OUTCOMES = 30
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ def read_design(log: Log, fold: Integers, seed: int) -> Design:
 
     `fold` [rows] must keep each user's or cluster's rows together.
     """
+    _refuse_silent_arms(log)
     known = _known_chances(log)
     refuse_clusters(log, arm_shares(log) if known is None else known)
     if known is None:
@@ -116,10 +119,26 @@ def read_design(log: Log, fold: Integers, seed: int) -> Design:
         ignored = [
             left_out[name] for name in left_out_predictors if left_out[name].use == "ignored"
         ]
+        if log.roles.cluster is None:
+            refuse_id_ranges(log, [each for each in left_out.values() if each.use == "id_like"])
         refuse_hidden_rules(log, ignored, propensity, fold, seed)
     design = Design(log, fit_nuisance(log, propensity, fold, seed), predictors, left_out_predictors)
     design.refuse_opposite_signs()
     return design
+
+
+def _refuse_silent_arms(log: Log) -> None:
+    """Raise if an arm has no outcome at all, where the others' rate would give it many."""
+    outcomes = np.bincount(log.arm, log.y != 0)
+    for label, rows, found in zip(log.arms.labels, log.arms.sizes, outcomes, strict=True):
+        expected = rows * outcomes.sum() / (len(log.y) - rows)
+        if not found and min(expected, outcomes.sum()) >= EXPECTED_OUTCOMES:
+            raise IdumError(
+                f"{quoted(log.roles.outcome)} is 0 in all {rows:,} rows of {quoted(label)}, where "
+                f"the others' rate would give {expected:,.0f} outcomes. Those users' outcomes seem "
+                "not to have been recorded, as with a coupon's redemptions. Use an outcome that is "
+                "measured in the same way for everyone, such as any purchase."
+            )
 
 
 def _known_chances(log: Log) -> Floats | None:

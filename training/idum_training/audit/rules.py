@@ -27,6 +27,12 @@ _OFFER_WORDS = re.compile(
     r"|receiv|campaign|test|experiment|(?<![a-z])(arm|ab|cell|group|data|sample)(?![a-z])",
     re.IGNORECASE,
 )
+_RULE_WORDS = re.compile(
+    "eligib|opt.?(in|out|ed)|consent|allow|qualif|subscri|member|loyal|vip|premium|tier|card"
+    "|reachable|valid|(?<![a-z])can(?![a-z])",
+    re.IGNORECASE,
+)
+ORDERED_ROWS = 100
 
 
 def refuse_no_overlap(log: Log, propensity: Propensity) -> None:
@@ -75,6 +81,19 @@ def refuse_hidden_rules(
         )
 
 
+def refuse_id_ranges(log: Log, ids: Sequence[Column]) -> None:
+    """Raise if the offers went to whole ranges of an id, as to the oldest customers."""
+    for column in ids:
+        treated = (log.arm > 0)[np.argsort(column.cells, kind="stable")]
+        changes = np.count_nonzero(np.diff(treated))
+        if len(treated) >= ORDERED_ROWS and changes < len(log.arms.labels):
+            raise IdumError(
+                f"The offers went to whole ranges of {quoted(column.name)}. If it was given out "
+                "before the offers were, it tells older users from newer ones, and this log "
+                "cannot show the effect. Only if it was numbered after a lottery, use --randomised."
+            )
+
+
 def _overlaps(log: Log, propensity: Propensity, arm: int) -> bool:
     """Whether enough rows could have got either this arm or control."""
     possible = propensity.possible(log.arm)[:, arm - 1]
@@ -111,9 +130,12 @@ def records_the_offer(column: Column, log: Log) -> bool:
     """Whether a column that marks the treated exactly is a note of the offer, and not its cause.
 
     The rows cannot prove either. A note is blank in control, is an amount that follows from the
-    arm, or is named for an offer. Anything else, such as `vip`, is taken for a rule.
+    arm, or is named for an offer. Anything else, such as `vip`, is taken for a rule, and so is
+    what is named for a user's standing, such as `promo_eligible`.
     """
     cells = column.cells
+    if _RULE_WORDS.search(column.name):
+        return False
     if np.isnan(cells[log.arm == 0]).mean() > 0.5 or _OFFER_WORDS.search(column.name):
         return True
     by_arm = (log.arm == arm for arm in range(len(log.arms.labels)))

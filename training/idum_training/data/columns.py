@@ -81,6 +81,10 @@ def side_columns(
         if not (whole or column.name in roles.named or column.name.startswith(PREFIX)):
             with suppress(IdumError):  # A column of lists, say, is left out for good reason.
                 found.append(_side_column(column, is_feature=feature is not None))
+    if roles.id is not None:  # The number in an id such as u1042 may say how old the account is.
+        digits = values.labels(frame[roles.id]).str.extract(r"^\D*(\d+)(?:\.0+)?$")
+        if not digits.has_nulls():
+            found.append(Column(roles.id, digits.cast(pl.Float64).to_numpy(), False, "id_like"))
     return tuple(found)
 
 

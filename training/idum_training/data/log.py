@@ -141,7 +141,7 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         )
 
     arms = read_arms(frame[roles.treatment], values.label(roles.control))
-    y = filled(frame[roles.outcome], "Write 0 where nothing happened, or remove the row")
+    y = filled(frame[roles.outcome], "Write 0 only where you know that nothing happened")
     if y.min() == y.max():
         raise IdumError(
             f"Column {quoted(roles.outcome)} is {y[0]:g} in every row: nothing to learn."

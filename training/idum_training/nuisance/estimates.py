@@ -36,7 +36,14 @@ class Nuisance:
     def dr_scores(self, unit: Integers | None) -> DoublyRobustScores:
         """Doubly robust (AIPW) scores. `unit` [rows] marks the rows that are not independent."""
         return DoublyRobustScores(
-            self.arm, self.y, self.chance, self.expected, self.randomised, unit, self.possible
+            self.arm,
+            self.y,
+            self.chance,
+            self.expected,
+            self.randomised,
+            unit,
+            self.possible,
+            self.propensity,
         )
 
     @cached_property
