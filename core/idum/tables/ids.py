@@ -28,6 +28,14 @@ _MAY_BE_RESPELT = r"[^!-~]|\.0*\z|[A-Z].*[-@]|[-@].*[A-Z]"
 
 def user_id(value: object) -> str:
     """An id as it was written. A whole number is taken as its digits."""
+    # Most ids are text that begins with a letter, which no rounded number does.
+    if (
+        type(value) is str
+        and value[:1].isalpha()
+        and len(value) <= LONGEST_ID
+        and "\0" not in value
+    ):
+        return value
     if type(value) is float and value.is_integer():
         if abs(value) >= EXACT_IN_FLOAT64:
             raise _rounded(value)
@@ -70,7 +78,7 @@ def canonical(id: str) -> str:
     if id.isalnum():
         return id
     id = id.strip()
-    if whole := _WHOLE_NUMBER.fullmatch(id):
+    if "." in id and (whole := _WHOLE_NUMBER.fullmatch(id)):
         return whole[1]
     lower = id.lower()
     return lower if lower != id and (UUID.fullmatch(id) or EMAIL.fullmatch(id)) else id
