@@ -104,7 +104,7 @@ def test_a_campaign_on_a_model_with_no_effect_says_that_it_only_explores(shell, 
     assert shell("status", "spring", "--json")["explores_only"]
 
 
-def test_over_http_no_slip_is_silent_and_a_dry_run_leaves_no_trace(store, tmp_path):
+def test_over_http_no_slip_is_silent_and_a_dry_run_leaves_no_trace(light_desk, store, tmp_path):
     terms = {"offers": {"c5": {"cost": 5, "charged": "on_conversion"}}, "budget": 50}
     terms |= {"audience": 300}
     path, users = "/campaigns/spring", as_requested(shop_users(300))
@@ -122,6 +122,9 @@ def test_over_http_no_slip_is_silent_and_a_dry_run_leaves_no_trace(store, tmp_pa
         assert put("autumn", headers={"If-Match": "*"})[0] == 412
         assert [put(name)[0] for name in ("sprnig", "Spring")] == [409, 409]
 
+        # The service drew its own salt, and with an unlucky one the last coupon is not issued.
+        with light_desk.ledger.locked("spring") as (_, campaign):
+            campaign.state.salt = bytes(16)
         assert assign(dry_run=True)["spend"] == 50
         assert client.get("/drift").json()["rows"] == 0
         lucky = next(row["id"] for row in assign()["assignments"] if row["offer"])
