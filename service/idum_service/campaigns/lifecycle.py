@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import asdict
 from typing_extensions import TypedDict
 
 from idum.allocation import Offer, Rule
@@ -50,7 +51,7 @@ def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) ->
         new.adopt_model(bundle)
         insert = ledger.database.insert_new(campaigns).returning(campaigns.c.id)
         with ledger.database.writing() as connection:
-            new.id = connection.scalar(insert, {"name": name, **row_of(new)}) or 0
+            new.id = connection.scalar(insert, {"name": name, **asdict(row_of(new))}) or 0
         if new.id:
             return Saved(new, True, {})
     raise NameTaken(

@@ -99,4 +99,4 @@ def write(ledger: Ledger, connection: sa.Connection, known: Known, rows: Iterabl
             added.append(astuple(row))
     columns = NewRow.__struct_fields__
     ledger.database.insert_rows(connection, decisions, columns, added)
-    ledger.update_decisions(connection, (*columns, "reconsidered", "outcome"), replaced)
+    ledger.update_rows(connection, decisions, (*columns, "reconsidered", "outcome"), replaced)

@@ -138,6 +138,6 @@ def _commit(
                 counts["withdrawn"] += 1
             updates.append((outcome, charged, row.serial))
             found.add(key)
-        ledger.update_decisions(connection, ("outcome", "charged"), updates)
+        ledger.update_rows(connection, decisions, ("outcome", "charged"), updates)
     counts["recorded"] += len(found)
     counts["unknown"] -= len(found)

@@ -5,6 +5,16 @@ import msgspec
 from idum_service.campaigns.decision import Answer
 
 
+class CampaignRow(msgspec.Struct):
+    """All of a campaign that can change. `terms` and `state` are JSON."""
+
+    model: str
+    terms: str
+    budget: int
+    spent: int
+    state: str
+
+
 class KeyRow(msgspec.Struct, gc=False):
     """A decision or an exclusion, where it only matters that it is there."""
 

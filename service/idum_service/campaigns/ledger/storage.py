@@ -13,13 +13,14 @@ from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import astuple
 
 from idum.bundle.store import Store
 from idum.errors import IdumError, NotFound, near_spelling, quoted
 from idum.settings import settings
 from idum.tables.ids import canonical
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.ledger.rows import AnswerRow, KeyRow
+from idum_service.campaigns.ledger.rows import AnswerRow, CampaignRow, KeyRow
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.connection import Database
@@ -36,7 +37,6 @@ Row = TypeVar("Row", bound=KeyRow | AnswerRow)
 _terms = lru_cache(maxsize=256)(Terms.model_validate_json)
 _by_name = sa.select(campaigns).where(campaigns.c.name == sa.bindparam("name"))
 _for_update = _by_name.with_for_update()
-_save = campaigns.update().where(campaigns.c.id == sa.bindparam("campaign"))
 
 
 class Ledger:
@@ -82,7 +82,8 @@ class Ledger:
         with self.database.writing() as connection:
             campaign = self.read(connection, name, lock=True)
             yield connection, campaign
-            connection.execute(_save, {"campaign": campaign.id, **row_of(campaign)})
+            row = (*astuple(row_of(campaign)), campaign.id)
+            self.update_rows(connection, campaigns, CampaignRow.__struct_fields__, [row])
 
     def settled(self, name: str) -> Campaign:
         """The campaign as the last commit left it."""
@@ -122,14 +123,22 @@ class Ledger:
             rows += starmap(shape, found.all())
         return rows
 
-    def update_decisions(
-        self, connection: sa.Connection, columns: Sequence[str], rows: list[tuple[object, ...]]
+    def update_rows(
+        self,
+        connection: sa.Connection,
+        table: sa.Table,
+        columns: Sequence[str],
+        rows: list[tuple[object, ...]],
     ) -> None:
-        """Each row has the columns' new values, then its serial. They go straight to the driver."""
+        """Each row has the columns' new values, then its primary key.
+
+        They go straight to the driver, which is several times faster than dictionaries.
+        """
         mark = self.database.marks(1)
         changes = ", ".join(f"{column} = {mark}" for column in columns)
+        (key,) = table.primary_key
         if rows:
-            statement = f"UPDATE {decisions.name} SET {changes} WHERE serial = {mark}"
+            statement = f"UPDATE {table.name} SET {changes} WHERE {key.name} = {mark}"
             connection.exec_driver_sql(statement, rows)
 
     def missing(
@@ -172,11 +181,11 @@ class Ledger:
         return Campaign(row.id, row.name, row.model, _terms(row.terms), spent, state)
 
 
-def row_of(campaign: Campaign) -> dict[str, Any]:
-    return {
-        "model": campaign.model,
-        "terms": campaign.terms.model_dump_json(),
-        "budget": campaign.budget,
-        "spent": campaign.spent - campaign.state.unfunded,
-        "state": msgspec.json.encode(campaign.state).decode(),
-    }
+def row_of(campaign: Campaign) -> CampaignRow:
+    return CampaignRow(
+        model=campaign.model,
+        terms=campaign.terms.model_dump_json(),
+        budget=campaign.budget,
+        spent=campaign.spent - campaign.state.unfunded,
+        state=msgspec.json.encode(campaign.state).decode(),
+    )
