@@ -1,10 +1,15 @@
 """Whether outcomes are of the kind that the campaign's model predicts: yes or no, or an amount."""
 
+import numpy as np
+
 from idum.arrays import Floats
 from idum.errors import quoted
 from idum_service.campaigns.state import ModelFacts
 
 FEWEST_ONES = 5
+FEWEST_AMOUNTS = 20
+TOO_LARGE = 10
+"""Times the typical amount in the log. No campaign moves the median so far; a unit does."""
 SURPRISE = 60
 """Ones in a row, times how far the log's typical outcome is above 1, that cannot be amounts."""
 
@@ -32,10 +37,23 @@ def wrong_kind(facts: ModelFacts | None, outcomes: Floats, in_words: bool = Fals
             f"The campaign's outcome {name} is an amount, and these are all yes or no (1 or 0). "
             "Send each user's total amount."
         )
+    if len(others) >= FEWEST_AMOUNTS and (median := np.median(others)) > TOO_LARGE * _typical(
+        facts
+    ):
+        return (
+            f"The campaign's outcome {name} was about {_typical(facts):,.0f} where there was any, "
+            f"and these are about {median:,.0f}. Send them in the unit of the model's log, not in "
+            "cents or another currency."
+        )
     return None
+
+
+def _typical(facts: ModelFacts) -> float:
+    """E[y^2] / E[y] in the model's log: 1 for yes or no, and no less than a buyer's mean."""
+    return (facts.mean**2 + facts.spread**2) / (abs(facts.mean) or 1)
 
 
 def _too_many_ones(facts: ModelFacts, ones: int) -> bool:
     """A small count, such as of orders, may well be 1 many times over. Revenue may not."""
-    typical = (facts.mean**2 + facts.spread**2) / (abs(facts.mean) or 1)  # 1 for yes or no.
+    typical = _typical(facts)
     return ones >= FEWEST_ONES and typical > 1.5 and ones * (typical - 1) >= SURPRISE

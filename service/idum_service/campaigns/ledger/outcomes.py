@@ -86,7 +86,9 @@ def record_table(
     outcomes = values.numbers(cells)
     if len(gaps := np.flatnonzero(np.isnan(outcomes))):
         raise values.at_row(
-            outcome_column, int(gaps[0]) + 1, "the outcome is missing. Write 0, or remove the row"
+            outcome_column,
+            int(gaps[0]) + 1,
+            "the outcome is missing. Fill in what the user did, with an offer or without",
         )
     spellings = cells.unique().cast(pl.String)
     return record(

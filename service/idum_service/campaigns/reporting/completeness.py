@@ -9,7 +9,8 @@ that, and from a real effect:
 - A group has next to no buyers, where the other groups and the model's own log lead one to expect
   many.
 
-A group in which nearly everyone has an outcome is never doubted, so sending its zeros settles it.
+Only the second sign holds against a group in which nearly everyone has an outcome. It rests on the
+lottery, so zeros that were filled in cannot excuse it.
 """
 
 import math
@@ -32,7 +33,7 @@ STRAYS = 2
 """So many outcomes in a group are as good as none."""
 FEWEST_EXPECTED = 12
 """With fewer outcomes to expect, their absence may be luck."""
-CURE = "Send the outcomes of every decided user, the hold-out too, with 0 for those who had none."
+CURE = "Send what every decided user really did, the hold-out too: 0 only if they did nothing."
 RefusalCode = Literal[
     "no_outcomes",
     "wrong_outcome_kind",
@@ -170,6 +171,13 @@ def _gap(groups: pl.DataFrame, again: Tally, campaign: Campaign) -> Refusal | No
     for name, group, few_buyers in suspects:
         # Zeros may have been sent for recipients alone, to free their reservations.
         peers = [peer for _, peer, _ in suspects] if group.has_zeros else [hold_out, others]
+        if few_buyers and group.is_whole:
+            return Refusal(
+                "missing_outcomes",
+                f"The users {name} have far fewer outcomes than users who are just like them and "
+                "got nothing either. Zeros seem to stand for outcomes that were not recorded. "
+                "Send what each of them really did.",
+            )
         if not group.is_whole and (few_buyers or any(_has_gaps(group, peer) for peer in peers)):
             return Refusal(
                 "missing_outcomes",

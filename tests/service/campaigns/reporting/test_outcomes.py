@@ -92,6 +92,22 @@ def test_a_group_that_is_left_out_stops_the_readout_and_the_export(desk):
     assert desk.exported(everything=True)["bought"].count() == len(sent)
 
 
+def test_a_hold_out_that_was_filled_with_zeros_stops_the_export(light_desk):
+    send(light_desk, run(light_desk).with_columns(bought=pl.col("bought") & ~HELD))
+    assert light_desk.readout()["refusal"] == "missing_outcomes"
+    with pytest.raises(Conflict, match="Zeros seem to stand"):
+        light_desk.exported()
+
+
+def test_amounts_in_cents_are_refused(light_desk):
+    retell(light_desk, outcome_kind="amount", validation={"outcome_spread": 3.0})
+    light_desk.put()
+    ids = light_desk.mailed(USERS[:50])["user_id"]
+    with pytest.raises(IdumError, match="not in cents"):
+        light_desk.report(ids, [5_990, 0] * 25)
+    assert light_desk.report(ids, [59.9, 0] * 25)["recorded"] == 50
+
+
 def test_buyers_alone_and_real_effects_are_not_refused(light_desk):
     rows = run(light_desk)
     luck, bought = pl.col("luck"), pl.col("bought")

@@ -45,7 +45,10 @@ def test_a_campaign_does_what_its_plan_promised(light_desk, terms):
     assert promised["explored"] == pytest.approx((made["reason"] == "explore").sum(), rel=0.15)
     assert promised["reserved"] == pytest.approx(made["cost"].sum(), rel=0.1)
     assert promised["paid"] == pytest.approx(paid.sum(), rel=0.1)
-    assert promised["incremental"]["low"] < made["effect"].sum() < promised["incremental"]["high"]
+    # The model's one log has its luck, which a 95% interval misses one time in twenty.
+    gain = promised["incremental"]
+    error = (gain["high"] - gain["low"]) / (2 * 1.96)
+    assert gain["estimate"] == pytest.approx(made["effect"].sum(), abs=3 * error)
 
 
 @pytest.mark.parametrize("explore_budget", [0, 0.01, 0.5])
