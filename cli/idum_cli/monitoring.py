@@ -1,7 +1,7 @@
 """idum drift."""
 
 from idum_cli import options as o
-from idum_cli.output import blank_rows, print_json, print_table, progress, say
+from idum_cli.output import print_json, print_table, progress, reading_notes, say
 
 SHOWN_FEATURES = 10
 
@@ -31,7 +31,7 @@ def drift(
     say(f"{result['status']}: {offline.HEADLINES[result['status']]}")
     say(
         f"{result['rows']:,} users, "
-        f"{result['ood_share']:.1%} out of distribution.{blank_rows(table)}"
+        f"{result['ood_share']:.1%} out of distribution.{reading_notes(table)}"
     )
     rows = [
         [

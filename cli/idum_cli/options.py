@@ -103,12 +103,6 @@ def pairs(texts: list[str] | None, shape: str) -> dict[str, str]:
     return found
 
 
-def rule(
-    texts: list[str] | None, budget: str | None, top_k: int | None, value: float | None
-) -> dict[str, Any]:
-    return {"offers": offers(texts), "budget": budget, "top_k": top_k, "value": value}
-
-
 def offers(texts: list[str] | None) -> dict[str, dict[str, str]] | None:
     """`--offer c5=5:on_conversion` as `{"c5": {"cost": "5", "charged": "on_conversion"}}`."""
     return {

@@ -10,7 +10,7 @@ from idum_cli.flag_groups import (
     rule_arguments,
     with_flag_groups,
 )
-from idum_cli.output import blank_rows, print_json, progress, say
+from idum_cli.output import print_json, progress, reading_notes, say
 
 if TYPE_CHECKING:
     import polars as pl
@@ -64,7 +64,7 @@ def score(
         return print_json({"model": version, **counts, "blank_rows": table.blank_rows})
     return say(
         f"Scored {counts['rows']:,} users with model {version} into {out}; "
-        f"{counts['ood'] / counts['rows']:.1%} are unlike those it learnt from.{blank_rows(table)}"
+        f"{counts['ood'] / counts['rows']:.1%} are unlike those it learnt from.{reading_notes(table)}"
     )
 
 
@@ -110,12 +110,12 @@ def assign(
     issued = {arm: counts[arm] for arm in sorted(filter(None, counts))}
     if json:
         return print_json(
-            allocation.summary() | {"rows": rows, "issued": issued, "blank_rows": table.blank_rows}
+            {**allocation.summary(), "rows": rows, "issued": issued, "blank_rows": table.blank_rows}
         )
     each = "".join(f"; {arm} to {users:,}" for arm, users in issued.items())
     say(
         f"Offers to {sum(issued.values()):,} of {rows:,} users{each}. "
-        f"Written to {out}.{blank_rows(table)}"
+        f"Written to {out}.{reading_notes(table)}"
     )
     if issued:
         _print_totals(allocation, bundle.manifest)

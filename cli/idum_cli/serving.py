@@ -9,7 +9,7 @@ from typer import Option, Typer
 from idum.errors import IdumError, quoted
 from idum_cli import options as o
 from idum_cli.campaign.common import AllowUnmatched, check_database_exists, warn
-from idum_cli.output import blank_rows, print_json, progress, say
+from idum_cli.output import print_json, progress, reading_notes, say
 
 features = Typer(help="Users' stored features.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -62,7 +62,7 @@ def load(
         if loaded.cache_informed
         else " Redis did not answer, and may give older features until they expire."
     )
-    return say(f"Stored the features of {loaded.users:,} users.{blank_rows(table)}{stale}")
+    return say(f"Stored the features of {loaded.users:,} users.{reading_notes(table)}{stale}")
 
 
 @features.command()

@@ -7,7 +7,7 @@ from typer import Option
 from idum.errors import quoted
 from idum_cli import options as o
 from idum_cli.campaign.common import AllowUnmatched, Name, open_ledger, show, status_of
-from idum_cli.output import blank_rows, print_json, progress, say
+from idum_cli.output import print_json, progress, reading_notes, say
 
 NOT_STORED = ("excluded", "not_started", "ended", "paused")
 
@@ -71,7 +71,7 @@ def assign(
         counts = ", ".join(f"{reason} {users:,}" for reason, users in reasons.most_common())
         say(
             f"Wrote {rows:,} users to {out}: "
-            f"{counts}.{' Nothing was stored.' * dry_run}{blank_rows(table)}"
+            f"{counts}.{' Nothing was stored.' * dry_run}{reading_notes(table)}"
         )
         if totals["repeated"]:
             say(
@@ -107,7 +107,7 @@ def exclude(
         return print_json(
             {"excluded": excluded, "unmatched": len(unmatched), "already_offered": listed.offered}
         )
-    say(f"{excluded:,} users are excluded.{blank_rows(table)}")
+    say(f"{excluded:,} users are excluded.{reading_notes(table)}")
     if unmatched:
         fate = "were not on the list" if remove else "are of no user who is known so far"
         say(f"{len(unmatched):,} of these ids, such as {quoted(unmatched[0])}, {fate}.")
@@ -143,7 +143,7 @@ def outcomes(
         late = f" {counts['unfunded']:,} converted too late for the budget to cover."
         say(
             f"Recorded {counts['recorded']:,} outcomes; {counts['unknown']:,} users are not in the "
-            f"campaign.{late * (counts['unfunded'] > 0)}{blank_rows(table)}"
+            f"campaign.{late * (counts['unfunded'] > 0)}{reading_notes(table)}"
         )
         if counts["withdrawn"]:
             say(

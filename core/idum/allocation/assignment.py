@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
 from operator import add
-from typing import Any, Self
+from typing import NotRequired, Self, TypedDict, cast
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,19 @@ class AssignedBlock:
     """Of each offer."""
 
 
+class AllocationTotals(TypedDict):
+    """An `Allocation` without its rows, and without the totals that do not apply."""
+
+    model: str
+    spend: Decimal
+    worst_case_spend: NotRequired[Decimal]
+    incremental: Interval
+    profit: NotRequired[Interval]
+    expected_uplift: float
+    expected_profit: NotRequired[float]
+    upper_bound: float
+
+
 @dataclass(frozen=True)
 class Allocation:
     """Who gets which offer under a rule, and the totals."""
@@ -60,8 +73,9 @@ class Allocation:
     upper_bound: float
     """The solver's bound on what is maximised: profit if there is a value, else uplift."""
 
-    def summary(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "assignments" and v is not None}
+    def summary(self) -> AllocationTotals:
+        fields = {k: v for k, v in vars(self).items() if k != "assignments" and v is not None}
+        return cast(AllocationTotals, fields)
 
     def issued(self) -> Counter[str | None]:
         return count_offers(self.assignments)
