@@ -73,7 +73,7 @@ def promote(version: str, force: o.Force = False, store: o.StoreFolder = None) -
     opened.promote(version, force)
     say(f"{version} is current.")
     manifest = opened.open(version).manifest
-    for caution in cautions(manifest, manifest.arms):
+    for caution in cautions(manifest, manifest.validation["arms"]):
         say(f"{caution} `idum models rollback` undoes this.")
 
 

@@ -64,7 +64,8 @@ def score(
         return print_json({"model": version, **counts, "blank_rows": table.blank_rows})
     return say(
         f"Scored {counts['rows']:,} users with model {version} into {out}; "
-        f"{counts['ood'] / counts['rows']:.1%} are unlike those it learnt from.{reading_notes(table)}"
+        f"{counts['ood'] / counts['rows']:.1%} are unlike those it learnt from."
+        + reading_notes(table)
     )
 
 

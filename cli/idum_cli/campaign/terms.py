@@ -27,7 +27,7 @@ def given_terms(context: Context) -> dict[str, Any]:
     """The command's flags that are terms, and were given. They are not validated yet."""
     from idum_service.campaigns.terms import Terms
 
-    flags = context.params | {"offers": o.offers(context.params["offer"])}
+    flags: dict[str, Any] = context.params | {"offers": o.offers(context.params["offer"])}
     given = {term: flags[term] for term in Terms.model_fields if flags.get(term) is not None}
     if given.get("outcome_window", "").replace(".", "", 1).isdecimal():
         given["outcome_window"] = float(given["outcome_window"])
