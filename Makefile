@@ -18,7 +18,7 @@ lint: .venv/installed-test
 	$(BIN)/lint-imports
 
 # make benchmark DATA=folder; docs/benchmarks.md says what the folder holds.
-benchmark: .venv/installed-test
+benchmark: .venv/installed-peers
 	$(BIN)/python -m benchmarks.quality $(if $(DATA),--data $(DATA))
 
 speed: .venv/installed-test .venv-mlserver/installed
@@ -38,4 +38,8 @@ $(BIN)/pip:
 
 .venv/installed-test: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[cpu,train,ray,test,lint,peers]"
+	touch $@
+
+.venv/installed-peers: .venv/installed-test
+	$(INSTALL) ".[more-peers]"
 	touch $@

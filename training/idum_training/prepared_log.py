@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from idum.arrays import Flags, Floats
 from idum.errors import IdumError, quoted
@@ -21,7 +22,7 @@ from idum_training.data import folds
 from idum_training.data.log import Log
 from idum_training.export.fitted_model import FittedModel
 from idum_training.export.novelty import Novelty
-from idum_training.export.served import ServedModel
+from idum_training.export.served import ServedModel, jackknife_error
 from idum_training.export.support import fit_support
 from idum_training.models.context import FitContext
 from idum_training.models.devices import choose_device, seeded
@@ -88,6 +89,9 @@ class PreparedLog:
                 context.spec.link.bounded(out_of_fold(network, context.data)).double().cpu().numpy()
             )
             uplift = self.log.roles.sign * (outcomes[:, 1:] - outcomes[:, :1])
+            with torch.no_grad():
+                errors = [jackknife_error(network(x)) for x in context.data["x"].split(4_096)]
+            uncertainty = torch.cat(errors).double().cpu().numpy()
             supported = np.ones(uplift.shape, bool)
             if support is not None:
                 supported = (out_of_fold(support, context.data) >= 1).cpu().numpy()
@@ -96,11 +100,11 @@ class PreparedLog:
                 network, context.spec.link, novelty, support, context.log.x, context.log.roles.sign
             )
             del vars(context)["data"]  # As large as the log, and no longer needed.
-        assessment, held_out = self._assess(outcomes[:, 0], uplift, supported)
+        assessment, held_out = self._assess(outcomes[:, 0], uplift, supported, uncertainty)
         return FittedModel(context, served, assessment, held_out, self.unstable(settings))
 
     def _assess(
-        self, baseline: Floats, uplift: Floats, supported: Flags
+        self, baseline: Floats, uplift: Floats, supported: Flags, uncertainty: Floats
     ) -> tuple[Assessment, HeldOut]:
         """Judge out-of-fold predictions: `baseline` is [rows], and the others [rows, arms]."""
         dr_scores = self.design.dr_scores
@@ -109,7 +113,11 @@ class PreparedLog:
         )
         self.design.refuse_opposite_signs(would_spend=assessment.verdict != "no_effect")
         scores = Scores(
-            baseline, uplift, np.zeros(len(uplift), bool), supported & dr_scores.possible
+            baseline,
+            uplift,
+            np.zeros(len(uplift), bool),
+            supported & dr_scores.possible,
+            uncertainty=uncertainty,
         )
         user = np.arange(len(uplift)) if self.log.unit is None else self.log.unit
         held_out = HeldOut(

@@ -16,8 +16,9 @@ REPORT = "report.html"
 HELD_OUT = "held_out.parquet"
 FINGERPRINTS = "fingerprints.parquet"
 INPUT = "features"
-OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation")
-"""`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out."""
+OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation", "uncertainty")
+"""`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out.
+A graph of format 1 lacks `uncertainty`."""
 
 REPRESENTATION_AXES = 4
 

@@ -41,6 +41,8 @@ class Scores:
     """[users, arms]: users like this one got the arm in the log, so it may be offered."""
     representation: Matrix | None = None
     """[users, axes]: IDUM's masked code, for drift."""
+    uncertainty: Floats | None = None
+    """[users, arms]: the standard deviation of each uplift's error. Format 1 does not give it."""
 
     def __getitem__(self, users: slice) -> Self:
         return replace(self, **{k: v[users] for k, v in vars(self).items() if v is not None})
@@ -52,7 +54,17 @@ class Scores:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        given = [name for name, array in vars(parts[0]).items() if array is not None]
+        return cls(**{name: np.concatenate([vars(p)[name] for p in parts]) for name in given})
+
+    @classmethod
+    def from_outputs(cls, outputs: Sequence[Matrix]) -> Self:
+        """From the graph's outputs, in the order of `OUTPUTS`."""
+        baseline, uplift, novelty, support, code, *rest = outputs
+        uncertainty = rest[0].astype(np.float64) if rest else None
+        return cls(
+            _rounded(baseline), _rounded(uplift), novelty > 1, support >= 1, code, uncertainty
+        )
 
 
 def encoder_for(manifest: Manifest) -> Encoder:
@@ -69,6 +81,7 @@ class Scorer:
         self.manifest = bundle.manifest
         self.encoder = encoder_for(bundle.manifest)
         self._cpu = cpu_session(bundle.graph)
+        self._outputs = OUTPUTS[: len(self._cpu.get_outputs())]
         self._gpu = gpu_session(bundle.graph, device)
         self._threads = threads or pl.thread_pool_size()
 
@@ -80,10 +93,10 @@ class Scorer:
         def run(start: int) -> list[Matrix]:
             chunk = matrix[start : start + step]
             if len(matrix) == 1 or (len(chunk) and len(chunk) % LANES == 0):
-                return session.run(OUTPUTS, {INPUT: chunk})
+                return session.run(self._outputs, {INPUT: chunk})
             padded = np.zeros((len(chunk) // LANES * LANES + LANES, chunk.shape[1]), np.float32)
             padded[: len(chunk)] = chunk
-            return [output[: len(chunk)] for output in session.run(OUTPUTS, {INPUT: padded})]
+            return [output[: len(chunk)] for output in session.run(self._outputs, {INPUT: padded})]
 
         starts = range(0, len(matrix), step)
         if len(starts) < 2:
@@ -93,8 +106,7 @@ class Scorer:
         else:
             with ThreadPoolExecutor(self._threads) as pool:
                 outputs = list(map(np.concatenate, zip(*pool.map(run, starts), strict=True)))
-        baseline, uplift, novelty, support, code = outputs
-        return Scores(_rounded(baseline), _rounded(uplift), novelty > 1, support >= 1, code)
+        return Scores.from_outputs(outputs)
 
 
 def _rounded(output: Matrix) -> Floats:

@@ -44,6 +44,8 @@ class Log:
     side_columns: tuple[Column, ...] = ()
     """Columns that no model reads in full. They may still show how the offers were given out."""
     findings: list[Finding] = field(default_factory=list)
+    relevance: Floats | None = None
+    """[rows]: from 0 to 1, how much each row counts as evidence of today's effect. None is 1."""
 
     @property
     def arm(self) -> Integers:
@@ -103,6 +105,7 @@ class Log:
             environments=self.environments and self.environments.take(rows),
             logged=self.logged and self.logged.take(rows),
             side_columns=tuple(column.take(rows) for column in self.side_columns),
+            relevance=None if self.relevance is None else self.relevance[rows],
         )
 
     def by_environment(self, assessment: Assessment) -> dict[str, Stability] | None:

@@ -18,8 +18,7 @@ def drift_reference(log: Log, served: ServedModel, dependence: Floats) -> list[C
     """A histogram of each feature and each output. `dependence` is as `importance` gives it."""
     x = log.x[np.random.default_rng(1).permutation(len(log.x))[:REFERENCE_ROWS]]
     parts = zip(*(served(part) for part in torch.tensor(x[:SCORED_ROWS]).split(2_048)), strict=True)
-    baseline, uplift, novelty, support, representation = (torch.cat(part).numpy() for part in parts)
-    scores = Scores(baseline, uplift, novelty > 1, support >= 1, representation)
+    scores = Scores.from_outputs([torch.cat(part).numpy() for part in parts])
     channels = [
         (
             Channel.of_categories("feature", feature.name, len(feature.categories))
@@ -30,11 +29,12 @@ def drift_reference(log: Log, served: ServedModel, dependence: Floats) -> list[C
     ]
     channels += [
         _of_output("uplift", arm, column)
-        for arm, column in zip(log.arms.names, uplift.T, strict=True)
+        for arm, column in zip(log.arms.names, scores.uplift.T, strict=True)
     ]
+    assert scores.representation is not None
     channels += [
         _of_output("representation", str(axis), column)
-        for axis, column in enumerate(representation.T)
+        for axis, column in enumerate(scores.representation.T)
     ]
     channels.append(Channel.of_categories("ood", "ood", 1))
     binner = Binner(channels)

@@ -44,7 +44,7 @@ class ServedModel(nn.Module):
             "axes", nn.functional.pad(axes.T, (0, REPRESENTATION_AXES - len(axes)))
         )
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         """Raw features [rows, features] to the bundle's outputs.
 
         They are the baseline [rows], uplift [rows, arms], novelty [rows], support [rows, arms], and
@@ -61,6 +61,7 @@ class ServedModel(nn.Module):
             self.novelty(x, columns),
             support,
             self._codes(columns) @ self.axes,
+            jackknife_error(self.network(columns)),
         )
 
     def _outcomes(self, columns: Tensor) -> Tensor:
@@ -98,3 +99,9 @@ class ServedModel(nn.Module):
         ).double()
         relative = squares.sqrt() / (usual.std(0) + 1e-3 * self.link.spread)
         return squares[:, 1:].mean(1).sqrt().numpy(), relative.amax(1).numpy()
+
+
+def jackknife_error(outcomes: Tensor) -> Tensor:
+    """[members, rows, 1 + arms] to the standard error of the members' mean uplift, [rows, arms]."""
+    uplift = outcomes[..., 1:] - outcomes[..., :1]
+    return ((len(uplift) - 1) * (uplift - uplift.mean(0)).square().mean(0) + 1e-12).sqrt()
