@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmarks.quality.problems import Problem
+from benchmarks.quality.problem import Problem
 from idum.features.encoder import Encoder
 from idum.tables import Table
 from idum_training.data.log import read_log

@@ -11,7 +11,7 @@ from econml.dml import CausalForestDML
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from benchmarks.quality.problems import Problem
+from benchmarks.quality.problem import Problem
 from idum.arrays import Floats
 
 Predictor = Callable[[Floats], Floats]

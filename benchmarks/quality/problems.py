@@ -1,36 +1,18 @@
-"""The problems of the quality benchmark: a log to learn from, and users to be judged on."""
+"""The problems of the quality benchmark, by name and seed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from benchmarks.quality.drawn import development
+from benchmarks.quality.problem import Problem
 from idum_training.simulation import simulate
 
 TEST_USERS = 30_000
 WORLDS = ("covariate", "proxy", "spurious", "lazada-like", "steps", "no-effect")
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Every table has the features, `t` (0 or 1) and `y`; `truth` too where it is known."""
-
-    train: pl.DataFrame
-    tests: dict[str, pl.DataFrame]
-    environment: str | None = None
-    randomised: bool = False
-
-    @property
-    def declared(self) -> bool | None:
-        """What a user would answer, if asked how the offers were given out."""
-        return None if self.randomised else False
-
-    @property
-    def features(self) -> list[str]:
-        return [c for c in self.train.columns if c not in ("t", "y", "truth", self.environment)]
 
 
 def world(name: str, seed: int) -> Problem:
@@ -95,6 +77,16 @@ def _starbucks(data: Path, seed: int) -> Problem:
     return _experiment(source.drop("ID"), target.drop("ID"), seed)
 
 
+def _information(data: Path, seed: int) -> Problem:
+    source, target = (
+        pl.read_csv(data / f"information/{part}.csv.gz", infer_schema_length=None)
+        .with_columns(t=pl.col("TREATMENT").cast(pl.Int8), y="PURCHASE")
+        .drop("TREATMENT", "PURCHASE", "UNIQUE_ID")
+        for part in ("train", "valid")
+    )
+    return _experiment(source, target, seed)
+
+
 def _invest_email(data: Path, seed: int) -> Problem:
     """Learn from the targeted log; be judged on other people in its randomised twin."""
     log, twin = (
@@ -139,14 +131,25 @@ EXPERIMENTS: dict[str, Callable[[Path, int], Problem]] = {
     "charity": _charity,
     "starbucks": _starbucks,
     "invest-email": _invest_email,
+    "information": _information,
 }
 SEMI_SYNTHETIC: dict[str, Callable[[Path, int], Problem]] = {"ihdp": _ihdp, "acic": _acic}
+DRAWN = development.FAMILIES
 
 
 def load(name: str, seed: int, data: Path | None) -> Problem:
-    return world(name, seed) if name in WORLDS else (EXPERIMENTS | SEMI_SYNTHETIC)[name](data, seed)
+    if name in WORLDS:
+        return world(name, seed)
+    if name in DRAWN:
+        return DRAWN[name].draw(seed, data)
+    return (EXPERIMENTS | SEMI_SYNTHETIC)[name](data, seed)
 
 
 def seeds(name: str) -> range:
-    """Five seeds; for IHDP, its ten published sets."""
+    """A seed for each recipe of a drawn family; ten for the sets of IHDP; else five."""
+    if name in DRAWN:
+        return range(1, len(DRAWN[name].recipes) + 1)
     return range(1, 11 if name == "ihdp" else 6)
+
+
+DEVELOPMENT = [(name, seed) for name in development.FAMILIES for seed in seeds(name)]
