@@ -92,7 +92,7 @@ def compare(
             if models or target or any(training.values()):
                 raise IdumError(
                     "--versions are already trained, so they take no --models, --ignore, "
-                    "--categorical, --keep, --lower-is-better or --target."
+                    "--categorical, --keep, --lower-is-better, --amounts or --target."
                 )
             stored = [load(store, version) for version in o.names(versions)]
             result = comparison.compare_stored(

@@ -60,6 +60,10 @@ class TrainingFlags(TypedDict):
         bool,
         Option("--lower-is-better", help="For churn, returns and the like: uplift is the fall."),
     ]
+    amounts: Annotated[
+        list[str] | None,
+        Option(metavar="ARM=X,ARM=X", help="The arms are sizes of one offer, with these amounts."),
+    ]
 
 
 class TrainingArguments(TypedDict):
@@ -67,6 +71,7 @@ class TrainingArguments(TypedDict):
     categorical: list[str]
     keep: list[str]
     lower_is_better: bool
+    amounts: dict[str, str] | None
 
 
 def training_arguments(flags: TrainingFlags, table: "Table") -> TrainingArguments:
@@ -76,6 +81,7 @@ def training_arguments(flags: TrainingFlags, table: "Table") -> TrainingArgument
         "categorical": o.names(flags["categorical"], table.columns),
         "keep": o.names(flags["keep"], table.columns),
         "lower_is_better": flags["lower_is_better"],
+        "amounts": o.pairs(o.names(flags["amounts"]), "--amounts ARM=NUMBER") or None,
     }
 
 

@@ -75,6 +75,8 @@ def train(
         treatment=log.roles.treatment,
         control=log.arms.control,
         arms=log.arms.names,
+        amounts=log.arms.named_amounts,
+        largest_amount=log.arms.largest_amount,
         outcome=log.roles.outcome,
         outcome_kind="binary" if fitted.context.spec.link.kind == "binary" else "amount",
         lower_is_better=log.roles.lower_is_better,

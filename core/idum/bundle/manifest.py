@@ -30,6 +30,7 @@ class LogColumns(TypedDict):
     cluster: NotRequired[str | None]
     randomised: NotRequired[bool | None]
     lower_is_better: NotRequired[bool]
+    amounts: NotRequired[dict[str, float] | None]
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -51,6 +52,10 @@ class Manifest(BaseModel):
     treatment: str
     control: str
     arms: tuple[str, ...]
+    amounts: dict[str, float] | None = None
+    """If the arms are sizes of one offer: each one's amount, and those of other named sizes."""
+    largest_amount: float | None = None
+    """The most that any row of the log got. No larger size can be offered."""
     outcome: str
     outcome_kind: OutcomeKind
     lower_is_better: bool = False

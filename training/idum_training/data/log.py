@@ -16,7 +16,8 @@ from idum.metrics.assessment import Assessment
 from idum.metrics.results import Finding, Stability
 from idum.tables import Table, values
 from idum.tables.ids import canonical_ids, user_ids
-from idum_training.data.arms import Arms, read_arms
+from idum_training.data.amounts import checked_amounts
+from idum_training.data.arms import Arms, pooled_rows, read_arms, size_findings
 from idum_training.data.columns import Column, choose_features, side_columns
 from idum_training.data.environments import Environments, read_environments
 from idum_training.data.finding import new_finding
@@ -118,7 +119,7 @@ class Log:
         """Hashes by which a later log can be checked for copies of these rows."""
         # An age changes with the moment that it is taken at, so a copied row may have another.
         lasting = self.without([feature.name for feature in self.features if feature.ageing])
-        return Fingerprints.of(lasting.x, self.arms.labels, self.arm, self.y)
+        return Fingerprints.of(lasting.x, self.arms.lasting_labels, self.arm, self.y)
 
     def checksum(self) -> str:
         """Of the values that a model learns from, so the file's format does not matter."""
@@ -143,19 +144,24 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
             new_finding("blank_rows", f"{table.blank_rows:,} blank rows were passed over.")
         )
 
-    arms = read_arms(frame[roles.treatment], values.label(roles.control))
+    arms = read_arms(frame[roles.treatment], roles)
     y = filled(frame[roles.outcome], "Write 0 only where you know that nothing happened")
     if y.min() == y.max():
         raise IdumError(
             f"Column {quoted(roles.outcome)} is {y[0]:g} in every row: nothing to learn."
         )
-    logged = read_chances(frame, arms, roles.propensity)
-    roles = replace(roles, control=arms.control, propensity=logged.column if logged else None)
+    logged = read_chances(_with_pooled_chances(frame, arms, roles), arms, roles.propensity)
+    roles = replace(
+        roles,
+        control=arms.control,
+        propensity=logged.column if logged else None,
+        amounts=checked_amounts(roles.amounts) if roles.amounts else None,
+    )
     unit = _units(frame, roles)
     environments = read_environments(frame[roles.environment]) if roles.environment else None
     if features is None:
         features, left_out = choose_features(frame, roles)
-        findings += left_out
+        findings += [*size_findings(arms, roles), *left_out]
     readable = [name for name in frame.columns if name not in {*roles.named} - {roles.environment}]
     return Log(
         roles=roles,
@@ -170,6 +176,25 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         side_columns=side_columns(frame, roles, features),
         findings=findings,
     )
+
+
+def _with_pooled_chances(frame: pl.DataFrame, arms: Arms, roles: Roles) -> pl.DataFrame:
+    """A row of a rare size takes the usual chance of the size that it counts as.
+
+    Under its own small chance, it would stand for thousands of that size's rows.
+    """
+    if roles.propensity is None or not (arms.grouped or arms.other_amounts):
+        return frame
+    if arms.grouped:
+        raise IdumError(
+            f"Column {quoted(roles.treatment)} has so many amounts that they are grouped, and "
+            f"{quoted(roles.propensity)} does not give the chance of a group. Leave out "
+            "--propensity, or group the amounts yourself and give each group's chance."
+        )
+    chances = filled(frame[roles.propensity], "Fill it in, or remove the row")
+    for row in pooled_rows(frame[roles.treatment], arms):
+        chances[row] = np.median(chances[arms.received == arms.received[row]])
+    return frame.with_columns(pl.Series(roles.propensity, chances))
 
 
 def _units(frame: pl.DataFrame, roles: Roles) -> Integers | None:

@@ -1,7 +1,7 @@
 """What the user says of a log: which column is what, and how the offers were given out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Required, Self, TypedDict
 
@@ -29,6 +29,7 @@ class TrainingRoles(_DesignRoles, total=False):
     categorical: Sequence[str]
     keep: Sequence[str]
     lower_is_better: bool
+    amounts: Mapping[str, float | str] | None
 
 
 class EvaluationRoles(_DesignRoles, total=False):
@@ -57,6 +58,8 @@ class Roles:
     randomised: bool | None = None
     """True if offers were drawn at random, False if features chose them; None lets the log tell."""
     lower_is_better: bool = False
+    amounts: Mapping[str, float | str] | None = None
+    """The arms are sizes of one offer, with these amounts. It may name sizes that the log lacks."""
 
     @property
     def sign(self) -> int:
