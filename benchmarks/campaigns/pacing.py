@@ -43,7 +43,8 @@ def share_of_hindsight(
     earlier = uplifts(5_000, rng)
     campaign.state.top = demand.top_rate(earlier, costs)
     campaign.forecast = demand.histogram(earlier, costs, campaign.state.top).resized(PRIOR_USERS)
-    options = Options(gains, gains, np.broadcast_to(costs, gains.shape), np.full(users, "", object))
+    face = np.broadcast_to(costs, gains.shape)
+    options = Options(gains, gains, face, np.full(users, "", object), np.zeros(users))
     earned = sum(
         choose(campaign, [b"%d" % i], options[i : i + 1], now=i)[0].uplift or 0
         for i in range(users)

@@ -26,6 +26,7 @@ def set_terms(
     ends: terms.Time = None,
     outcome_window: terms.OutcomeWindow = None,
     pause_on_ood: terms.PauseOnOod = None,
+    pause_on_harm: terms.PauseOnHarm = None,
     force: Annotated[
         bool,
         Option("--force", help="With update: shorten the window of earlier reservations too."),

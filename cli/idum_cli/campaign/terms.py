@@ -20,6 +20,7 @@ Explore = Annotated[float | None, _flag(defaults.EXPLORE, "SHARE")]
 ExploreBudget = Annotated[float | None, _flag(defaults.EXPLORE_BUDGET, "SHARE")]
 OutcomeWindow = Annotated[str | None, _flag(defaults.OUTCOME_WINDOW, "TIME")]
 PauseOnOod = Annotated[bool | None, _flag(defaults.PAUSE_ON_OOD)]
+PauseOnHarm = Annotated[bool | None, _flag(defaults.PAUSE_ON_HARM)]
 Time = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-03-01T09:00+01:00.")]
 
 

@@ -14,7 +14,13 @@ class Answer(msgspec.Struct, gc=False):
     cost: int
     """In millionths."""
     uplift: float | None
+    """Predicted for the offer, or for the one that a held-out user would have got."""
     reason: str
+
+    @property
+    def offer_uplift(self) -> float | None:
+        """None for a user with no offer, held out or not."""
+        return self.uplift if self.offer else None
 
 
 class Decision(Answer):
@@ -23,7 +29,9 @@ class Decision(Answer):
     chances: str
     """The user's chance of each offer, as JSON."""
     intended: str | None
-    """The offer that the policy chose, whatever the hold-out and exploration then did."""
+    """The offer that the user gets unless held out. It is drawn independently of the hold-out."""
+    baseline: float | None
+    """The outcome that the model predicts with no offer."""
 
 
 def no_offer(reason: str) -> Answer:

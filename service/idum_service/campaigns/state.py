@@ -11,7 +11,7 @@ from idum.bundle.manifest import OutcomeKind
 from idum.scoring.held_out import HeldOut
 from idum_service.campaigns.recent_feed import Recent
 
-PauseReason = Literal["by_request", "out_of_distribution"]
+PauseReason = Literal["by_request", "out_of_distribution", "harm", "loss"]
 
 
 class ModelFacts(msgspec.Struct, frozen=True):

@@ -22,4 +22,5 @@ EXPLORE_BUDGET = Term(0.1, "The share of the budget that exploration may spend."
 OUTCOME_WINDOW = Term(
     "P7D", "How long after a decision its outcome is known: seconds, or an ISO 8601 duration."
 )
+PAUSE_ON_HARM = Term(True, "Pause on sound evidence that the offers do harm, or lose money.")
 PAUSE_ON_OOD = Term(True, "Pause when the feed of a feature that the model needs looks broken.")

@@ -37,6 +37,7 @@ class Terms(BaseModel):
     ends: AwareDatetime | None = None
     outcome_window: Window = _field(defaults.OUTCOME_WINDOW)
     pause_on_ood: bool = _field(defaults.PAUSE_ON_OOD)
+    pause_on_harm: bool = _field(defaults.PAUSE_ON_HARM)
 
     @classmethod
     def checked(cls, given: Mapping[str, object]) -> Self:

@@ -43,17 +43,21 @@ decisions = sa.Table(
     sa.Column("model", sa.Text, nullable=False),
     sa.Column("offer", sa.Text),
     sa.Column("cost", sa.BigInteger, nullable=False),
+    # Predicted for the offer that the user got, or would have got outside the hold-out.
     sa.Column("uplift", sa.Double),
     sa.Column("reason", sa.Text, nullable=False),
     # The cost, until a reservation is released. A campaign's `spent` is the sum of these.
     sa.Column("charged", sa.BigInteger, nullable=False),
     sa.Column("chances", sa.Text, nullable=False),
-    # These two, and the uplift, are erased when the user is deleted.
+    # These two, the uplift and the baseline are erased when the user is deleted.
     sa.Column("user_id", sa.Text),
     sa.Column("features", sa.Text),
     sa.Column("outcome", sa.Double),
-    # The offer that the policy first chose, whatever the hold-out and exploration then did.
+    # The offer that the user was first meant to get, held out or not. It is drawn independently of
+    # the hold-out. Up to release 0.2.0 it is the model's choice, which exploration could overrule.
     sa.Column("intended", sa.Text),
+    # The outcome that the model predicted with no offer.
+    sa.Column("baseline", sa.Double),
     # The user was turned away for want of money, and this is their second decision.
     sa.Column("reconsidered", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.UniqueConstraint("key", "campaign", name="one_decision"),

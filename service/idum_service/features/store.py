@@ -115,9 +115,10 @@ def some_stored(connection: sa.Connection) -> list[str]:
 
 
 def erase_decisions(database: Database, connection: sa.Connection, id: str) -> int:
-    """Take the user's id, features and uplift out of their decisions. Returns how many."""
+    """Take the user's id, features and predictions out of their decisions. Returns how many."""
     (key,) = database.keyed([id])
     # A user who was once decided under several spellings has a longer key for each further one.
     keys = decisions.c.key.between(key, key + b"\xff")
     theirs = decisions.update().where(keys, decisions.c.user_id.is_not(None))
-    return connection.execute(theirs.values(user_id=None, features=None, uplift=None)).rowcount
+    erased = theirs.values(user_id=None, features=None, uplift=None, baseline=None)
+    return connection.execute(erased).rowcount

@@ -173,7 +173,7 @@ def _frame(answers: Sequence[Answer], new: Sequence[bool]) -> pl.DataFrame:
     columns = [
         pl.Series("offer", [answer.offer for answer in answers], pl.String),
         pl.Series("cost", [answer.cost for answer in answers], pl.Int64),
-        pl.Series("uplift", [answer.uplift for answer in answers], pl.Float64),
+        pl.Series("uplift", [answer.offer_uplift for answer in answers], pl.Float64),
         pl.Series("reason", [answer.reason for answer in answers], pl.String),
         pl.Series("new", new, pl.Boolean),
     ]

@@ -198,8 +198,8 @@ def _answer(
             "cost": as_money(answer.cost),
             "reason": answer.reason,
         }
-        if answer.uplift is not None:
-            row["uplift"] = answer.uplift
+        if (predicted := answer.offer_uplift) is not None:
+            row["uplift"] = predicted
         if refusal and "detail" in refusal and key not in decided.answers:
             row["detail"] = refusal["detail"]
         elif refusal and key in decided.waiting:
@@ -209,7 +209,7 @@ def _answer(
             decided.new.remove(key)
             new.append(id)
             spend += answer.cost
-            uplift += answer.uplift or 0
+            uplift += predicted or 0
     campaign = decided.campaign
     result: CampaignAnswer = {
         "model": campaign.model,

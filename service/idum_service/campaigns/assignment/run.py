@@ -46,7 +46,8 @@ class Candidates:
 
 
 def options_from(manifest: Manifest, scores: Scores, terms: Terms) -> Options:
-    return options_for(OfferValues.of(manifest, scores, terms.offers, terms.value), terms)
+    values = OfferValues.of(manifest, scores, terms.offers, terms.value)
+    return options_for(values, scores.baseline, terms)
 
 
 @dataclass

@@ -85,6 +85,7 @@ def new_row(
         user_id=id,
         features=features,
         intended=decision.intended,
+        baseline=decision.baseline,
     )
 
 

@@ -72,3 +72,4 @@ class NewRow(KeyRow):
     user_id: str
     features: str
     intended: str | None
+    baseline: float | None

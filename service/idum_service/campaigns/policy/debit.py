@@ -26,24 +26,28 @@ def debit(options: Options, lots: Lots, net_gains: Floats, outlook: Outlook) -> 
         if best and costs[user][best - 1] > left:
             best = int(np.where(np.array([0, *costs[user]]) <= left, net_gains[user], 0).argmax())
         explores = dearest <= left and dearest <= left_to_explore
-        if lots.held_out[user]:
-            arm = 0
-            reason = "holdout"
-        elif explores and (explored := lots.explored_arm[user]) is not None:
-            arm = explored
+        if explores and (explored := lots.explored_arm[user]) is not None:
+            intended = explored
             reason = "explore"
         else:
-            arm = best
+            intended = best
             reason = options.ruled_out[user] or ("selected" if best else "price")
             if reason == "price" and dearest > left and not _can_pay(options, user, left):
                 reason = "budget"
+        arm = intended
+        if lots.held_out[user]:
+            arm = 0
+            reason = "holdout"
         cost = costs[user][arm - 1] if arm else 0
         left -= cost
         if reason == "explore":
             left_to_explore -= cost
-        uplift = options.uplift.item(user, arm - 1) if arm else None
+        uplift = options.uplift.item(user, (arm or best) - 1) if arm or best else None
         logged = chances(offers, best, lots.designs[user], explores)
-        decisions.append(Decision(names[arm], cost, uplift, reason, logged, names[best]))
+        baseline = options.baseline.item(user)
+        decisions.append(
+            Decision(names[arm], cost, uplift, reason, logged, names[best], baseline)
+        )
     return decisions
 
 

@@ -25,20 +25,20 @@ class Options:
     """What making the offer takes from the budget, in millionths."""
     ruled_out: NDArray[np.object_]
     """[users]: the reason why no offer is to be made at any price, or "" if one is."""
+    baseline: Floats
+    """[users]: the outcome expected with no offer."""
 
     def __len__(self) -> int:
         return len(self.gains)
 
     def __getitem__(self, users: Indices | Flags | slice) -> "Options":
-        return Options(
-            self.uplift[users], self.gains[users], self.costs[users], self.ruled_out[users]
-        )
+        return Options(*(getattr(self, name)[users] for name in self.__slots__))
 
     def demand(self, top: float) -> demand.DemandHistogram:
         return demand.histogram(self.gains, self.costs, top)
 
 
-def options_for(values: OfferValues, terms: Terms) -> Options:
+def options_for(values: OfferValues, baseline: Floats, terms: Terms) -> Options:
     """Every offer takes its face value from the budget, even if it may never be redeemed."""
     costs = np.broadcast_to(face_costs(terms.offers), values.gains.shape)
-    return Options(values.uplift, values.gains, costs, _REASONS[values.passed])
+    return Options(values.uplift, values.gains, costs, _REASONS[values.passed], baseline)

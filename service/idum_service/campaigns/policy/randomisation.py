@@ -65,7 +65,10 @@ class Lots:
 
     held_out: list[bool]
     explored_arm: list[int | None]
-    """0 for control, or 1 more than the offer's index. None for a user who is not explored."""
+    """0 for control, or 1 more than the offer's index. None for a user who is not explored.
+
+    It is drawn for held-out users too, as what they would have got.
+    """
     designs: list[Design]
 
 
@@ -87,8 +90,12 @@ def randomise(draws: Draws, terms: Terms, explore: float) -> Lots:
     arms = 1 + len(terms.offers)
     design = Design(terms.holdout, explore, (explore / arms,) * len(terms.offers))
     groups = draws.group.tolist()
+    # The top of the hold-out is explored at the same rate as the top of the rest.
+    inside = explore and terms.holdout * (1 - explore / (1 - terms.holdout))
     explored_arm = [
-        int(arm * arms) if group >= 1 - explore else None
+        int(arm * arms)
+        if group >= 1 - explore or (explore and inside <= group < terms.holdout)
+        else None
         for group, arm in zip(groups, draws.arm.tolist(), strict=True)
     ]
     held_out = [group < design.holdout for group in groups]

@@ -35,3 +35,17 @@ def chances_left(chances: dict[str, float], reason: str, holdout: float) -> dict
         return dict.fromkeys(chances, 0.0)
     explored = sum(chances.values()) * (1 + 1 / len(chances))  # Control is explored as often.
     return {offer: chance / (holdout + explored) for offer, chance in chances.items()}
+
+
+def first_chances(
+    chances: dict[str, float], offer: str | None, reason: str, holdout: float
+) -> dict[str, float]:
+    """For a user who kept their first decision, in a campaign that has reconsidered others.
+
+    Those others have left the group that got nothing outside the hold-out, so that group is no
+    evidence. Everyone else has their chances given that they did not fall in it.
+    """
+    if offer is None and reason != "holdout":
+        return dict.fromkeys(chances, 0.0)
+    outside = holdout + sum(chances.values())
+    return {name: chance / outside for name, chance in chances.items()}

@@ -29,7 +29,7 @@ def made_up(users, seed=0):
     uplift = rng.normal(0.02, 0.03, (users, 2))
     costs = (rng.uniform(0.5, 1.5, (users, 2)) * [2, 10] * UNIT).astype(np.int64)
     ruled_out = np.where(uplift.max(1) > 0, "", "no_uplift").astype(object)
-    return Options(uplift, uplift.clip(0), costs, ruled_out)
+    return Options(uplift, uplift.clip(0), costs, ruled_out, np.zeros(users))
 
 
 def draws_for(users, salt=b"", purpose=b""):
@@ -43,7 +43,8 @@ def outlook_for(options, left, left_to_explore):
 
 def test_an_offer_costs_each_user_its_face_value_and_a_user_without_one_has_a_reason():
     gains = np.zeros((4, 2))
-    options = options_for(OfferValues(gains, gains, gains, np.arange(4, dtype=np.int8)), TERMS)
+    values = OfferValues(gains, gains, gains, np.arange(4, dtype=np.int8))
+    options = options_for(values, np.zeros(4), TERMS)
     assert options.costs.tolist() == [[2 * UNIT, 10 * UNIT]] * 4
     assert options.ruled_out.tolist() == ["no_uplift", "unsupported", "unprofitable", ""]
 
@@ -61,7 +62,6 @@ def test_exploration_never_changes_who_is_held_out(explore):
     draws = draws_for(range(200))
     lots = randomise(draws, TERMS, explore)
     assert lots.held_out == randomise(draws, TERMS, 0.0).held_out
-    assert all(lots.explored_arm[user] is None for user in np.flatnonzero(lots.held_out))
 
 
 @given(money, money)

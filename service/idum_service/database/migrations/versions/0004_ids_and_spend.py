@@ -40,6 +40,7 @@ def loosely(id: str) -> str:
 
 def upgrade() -> None:
     op.add_column("decisions", sa.Column("intended", sa.Text))
+    op.add_column("decisions", sa.Column("baseline", sa.Double))
     op.add_column(
         "decisions",
         sa.Column("reconsidered", sa.Boolean, nullable=False, server_default=sa.false()),
