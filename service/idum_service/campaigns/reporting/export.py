@@ -19,7 +19,7 @@ from idum.features.logged import as_logged
 from idum.tables.export_columns import PREFIX, PROPENSITY, chance_column
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.storage import Ledger
-from idum_service.campaigns.policy.reconsideration import chances_left
+from idum_service.campaigns.policy.reconsideration import first_chances
 from idum_service.campaigns.reporting.completeness import Reports
 from idum_service.database.tables import decisions
 
@@ -35,7 +35,6 @@ _READ = {
     "reason": pl.String,
     "model": pl.String,
     "decided": pl.Float64,
-    "intended": pl.String,
     "reconsidered": pl.Boolean,
 }
 
@@ -119,17 +118,17 @@ class Export:
             after = rows[-1].serial
 
     def _chances(
-        self, logged: str, reason: str, intended: str | None, reconsidered: bool
+        self, logged: str, offer: str | None, reason: str, reconsidered: bool
     ) -> dict[str, float]:
-        if self.campaign.state.reconsidered and intended is None and not reconsidered:
-            return chances_left(json.loads(logged), reason, self.campaign.terms.holdout)
+        if self.campaign.state.reconsidered and not reconsidered:
+            return first_chances(json.loads(logged), offer, reason, self.campaign.terms.holdout)
         return json.loads(logged)
 
     def _as_log(self, page: pl.DataFrame) -> pl.DataFrame:
         manifest = self.manifest
         offers = list(self.campaign.terms.offers)
         records = [msgspec.json.decode(text or "{}") for text in page["features"]]
-        kinds = page.select("chances", "reason", "intended", "reconsidered").rows()
+        kinds = page.select("chances", "offer", "reason", "reconsidered").rows()
         known = {kind: self._chances(*kind) for kind in set(kinds)}
         chances = [known[kind] for kind in kinds]
         received = [
