@@ -42,11 +42,11 @@ def debit(options: Options, lots: Lots, net_gains: Floats, outlook: Outlook) -> 
         left -= cost
         if reason == "explore":
             left_to_explore -= cost
-        uplift = options.uplift.item(user, (arm or best) - 1) if arm or best else None
+        uplift = options.uplift.item(user, intended - 1) if intended else None
         logged = chances(offers, best, lots.designs[user], explores)
         baseline = options.baseline.item(user)
         decisions.append(
-            Decision(names[arm], cost, uplift, reason, logged, names[best], baseline)
+            Decision(names[arm], cost, uplift, reason, logged, names[intended], baseline)
         )
     return decisions
 

@@ -64,6 +64,17 @@ def test_exploration_never_changes_who_is_held_out(explore):
     assert lots.held_out == randomise(draws, TERMS, 0.0).held_out
 
 
+def test_the_held_out_are_meant_for_each_offer_as_often_as_the_rest():
+    options = made_up(20_000)
+    outlook = outlook_for(options, 40_000 * UNIT, 10**6 * UNIT)
+    decisions = run_steps(options, draws_for(range(20_000)), outlook)
+    for offer in (None, *OFFERS):
+        meant = [d for d in decisions if d.intended == offer]
+        assert np.mean([d.reason == "holdout" for d in meant]) == pytest.approx(0.2, abs=0.025)
+        assert all(d.offer == offer for d in meant if d.reason != "holdout")
+        assert all((d.uplift is None) == (offer is None) for d in meant)
+
+
 @given(money, money)
 def test_more_money_never_raises_a_users_price(one, other):
     outlook = outlook_for(made_up(200), 0, 0)
