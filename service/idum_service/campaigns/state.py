@@ -90,11 +90,20 @@ class State(msgspec.Struct, omit_defaults=True):
     """When the outcome window was last shortened. Earlier reservations keep `promised_window`."""
     promised_window: float = 0.0
 
+    outcomes_stored: int = 0
+    """How many outcomes have been stored, replacements too. It tells the watch of new ones."""
+    complete_until: float = 0.0
+    """The team has said that every outcome of the decisions up to this time is in."""
+    final_until: float = 0.0
+    """The team has said that the outcomes of decisions up to this time are final."""
+    watch: str = ""
+    """What `reporting.watch` last found, as JSON. Checkouts carry it, and never parse it."""
+
     paused: PauseReason | None = None
     paused_at: float = 0.0
     paused_seconds: float = 0.0
     paused_because: tuple[str, ...] = ()
-    """The features whose feed looked broken, if it paused itself."""
+    """Why it paused itself: the features whose feed looked broken, or the evidence of harm."""
     recent: Recent = msgspec.field(default_factory=Recent)
 
     top: float = 1.0

@@ -72,6 +72,8 @@ exclusions = sa.Table(
     sa.Column("alike", sa.LargeBinary),
     sa.Index("exclusions_alike", "alike"),
 )
+# The keyed hashes of deleted users, so that training leaves them out of every log.
+erased = sa.Table("erased", metadata, sa.Column("key", sa.LargeBinary, primary_key=True))
 drift_blocks = sa.Table(
     "drift_blocks",
     metadata,

@@ -25,18 +25,6 @@ def second_decisions(users: Sequence[int], decisions: Sequence[Decision]) -> dic
     }
 
 
-def chances_left(chances: dict[str, float], reason: str, holdout: float) -> dict[str, float]:
-    """For a user whom the policy meant to get nothing, in a campaign that has reconsidered some.
-
-    Those have left the group, so the rest's first chances no longer describe it. These do: the
-    chances given the slice that the user fell in, which was settled before anything else.
-    """
-    if reason not in ("holdout", "explore"):
-        return dict.fromkeys(chances, 0.0)
-    explored = sum(chances.values()) * (1 + 1 / len(chances))  # Control is explored as often.
-    return {offer: chance / (holdout + explored) for offer, chance in chances.items()}
-
-
 def first_chances(
     chances: dict[str, float], offer: str | None, reason: str, holdout: float
 ) -> dict[str, float]:

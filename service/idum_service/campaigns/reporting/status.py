@@ -26,7 +26,8 @@ class _Heading(BaseModel):
     status: Literal["running"] | Closure
     paused: PauseReason | None
     paused_because: list[str] = Field(
-        description="The features whose feed looked broken, if it paused itself."
+        description="Why it paused itself: the features whose feed looked broken, or the evidence "
+        "of harm or loss."
     )
 
 

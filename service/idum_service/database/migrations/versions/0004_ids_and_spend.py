@@ -48,6 +48,7 @@ def upgrade() -> None:
     op.add_column("exclusions", sa.Column("alike", sa.LargeBinary))
     _run("UPDATE exclusions SET alike = key")
     op.create_index("exclusions_alike", "exclusions", ["alike"])
+    op.create_table("erased", sa.Column("key", sa.LargeBinary, primary_key=True))
 
     secret = bytes.fromhex(_run("SELECT secret FROM installation").scalar_one())
 
