@@ -3,14 +3,18 @@
 from functools import cache
 
 import numpy as np
+import polars as pl
 import torch
-from numpy.typing import NDArray
 
+from benchmarks.quality.cache import Predictions
 from benchmarks.quality.problem import Problem
+from idum.arrays import Floats
+from idum.bundle.files import OUTPUTS
 from idum.features.encoder import Encoder
 from idum.tables import Table
 from idum_training.data.log import read_log
 from idum_training.data.roles import Roles
+from idum_training.export.fitted_model import FittedModel
 from idum_training.models.registry import MODELS, settings_for
 from idum_training.prepared_log import PreparedLog
 
@@ -36,7 +40,7 @@ class Ours:
             "cpu",
         )
 
-    def predict(self, contender: str) -> dict[str, NDArray[np.float64]]:
+    def predict(self, contender: str) -> Predictions:
         """`idum,mask=false,no-environment` is `idum` with no mask, and with no `--environment`."""
         model, *changes = contender.split(",")
         prepared = self._prepared(
@@ -48,13 +52,16 @@ class Ours:
         fitted = prepared.fit(
             model, settings_for(model, settings), target if MODELS[model].needs_target else None
         )
-        encoder = Encoder(fitted.context.log.features)
-        return {
-            name: np.concatenate(
-                [
-                    fitted.served(part)[1][:, 0]
-                    for part in torch.tensor(encoder.frame(users)).split(4_096)
-                ]
-            )
-            for name, users in self.problem.tests.items()
-        } | {"verdict": np.array(fitted.assessment.summary()["verdict"])}
+        predictions = {"verdict": np.array(fitted.assessment.summary()["verdict"])}
+        for name, users in self.problem.tests.items():
+            predictions[name] = served(fitted, users, "uplift")[:, 0]
+            predictions[f"{name} uncertainty"] = served(fitted, users, "uncertainty")[:, 0]
+        return predictions
+
+
+def served(fitted: FittedModel, users: pl.DataFrame, output: str) -> Floats:
+    """One output of the network that is exported, by its name in the graph."""
+    x = torch.tensor(Encoder(fitted.context.log.features).frame(users))
+    with torch.no_grad():
+        parts = [fitted.served(part)[OUTPUTS.index(output)] for part in x.split(4_096)]
+    return torch.cat(parts).double().numpy()

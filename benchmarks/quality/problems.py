@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from benchmarks.quality.drawn import development
+from benchmarks.quality.drawn import development, unopened
 from benchmarks.quality.problem import Problem
 from idum_training.simulation import simulate
 
@@ -134,7 +134,7 @@ EXPERIMENTS: dict[str, Callable[[Path, int], Problem]] = {
     "information": _information,
 }
 SEMI_SYNTHETIC: dict[str, Callable[[Path, int], Problem]] = {"ihdp": _ihdp, "acic": _acic}
-DRAWN = development.FAMILIES
+DRAWN = development.FAMILIES | unopened.FAMILIES
 
 
 def load(name: str, seed: int, data: Path | None) -> Problem:
@@ -153,3 +153,4 @@ def seeds(name: str) -> range:
 
 
 DEVELOPMENT = [(name, seed) for name in development.FAMILIES for seed in seeds(name)]
+UNOPENED = [(name, seed) for name in unopened.FAMILIES for seed in seeds(name)]
