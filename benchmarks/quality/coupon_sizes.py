@@ -82,8 +82,8 @@ def draw(
     """A problem whose `t` is the size, and the test users' true uplift [users, sizes]."""
     customers = Customers.of(features, rng)
     baseline = baseline_at(rng.uniform(0.1, 0.25), customers, rng)[:, None]
-    height = 0.3 * expit(1.3 * customers.mixture(rng) - 0.3)[:, None]
-    scale = 2.8 * np.exp(0.45 * customers.linear(3, rng))[:, None]
+    height = 0.32 * expit(1.8 * customers.mixture(rng) - 1)[:, None]
+    scale = 2.8 * np.exp(0.55 * customers.linear(3, rng))[:, None]
     treated = np.minimum(baseline + curve(Tastes(baseline, height, scale)), 1)
     chances = np.hstack([baseline, treated])
 
