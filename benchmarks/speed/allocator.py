@@ -40,7 +40,7 @@ def allocator(bench: Bench) -> Iterator[Sequence[str]]:
     rows = sparse.vstack([np.tile(list(COSTS.values()), (1, users)), one_each]).tocsr()
     limits = np.append(BUDGET_EACH * users, np.ones(users))
     _, scores, _, rule = ours.args
-    gains = OfferValues.of(manifest, scores, rule.offers_for(manifest.arms), None).gains
+    gains = OfferValues.of(manifest, scores, rule.offers_for(manifest), None).gains
     highs = partial(linprog, -gains.ravel(), rows, limits)
     np.testing.assert_allclose(ours().upper_bound, -highs(method="highs-ipm").fun, rtol=1e-6)
     methods = {method: partial(highs, method=method) for method in ("highs-ds", "highs-ipm")}

@@ -122,7 +122,7 @@ def assign(
         _print_totals(allocation, bundle.manifest)
     else:
         say('Nothing was spent. The column "reason" says why, for each user.')
-    for caution in cautions(bundle.manifest, Rule.of(**terms).offers_for(bundle.manifest.arms)):
+    for caution in cautions(bundle.manifest, Rule.of(**terms).offers_for(bundle.manifest)):
         say(caution)
     return None
 

@@ -48,7 +48,7 @@ class Model:
     ) -> Iterator[pl.DataFrame]:
         """`score`, a batch at a time, for a file that is larger than memory."""
         for ids, scores in self._batches(users, id):
-            yield beside(ids, scores.table(self.manifest.arms))
+            yield beside(ids, scores.table(self.manifest))
 
     def assign(
         self,

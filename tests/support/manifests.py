@@ -12,6 +12,8 @@ def _manifest(arms, validation):
     return SimpleNamespace(
         version="v",
         arms=tuple(arms),
+        amounts=None,
+        largest_amount=None,
         outcome="bought",
         outcome_kind="binary",
         lower_is_better=False,
@@ -39,14 +41,22 @@ def trusted(arms):
     return _manifest(arms, validation)
 
 
-def assessed(arms, effects, predicted, rng, baseline=0.15, basket=None, possible=None):
+def sized(manifest, amounts, largest=None):
+    """The manifest's arms are sizes with these amounts, which may name other sizes too."""
+    manifest.amounts = amounts
+    manifest.largest_amount = largest or max(amounts[arm] for arm in manifest.arms)
+    return manifest
+
+
+def assessed(arms, effects, predicted, rng, baseline=0.15, basket=None, possible=None, shares=1):
     """`predicted` is judged on a randomised log in which the arms truly have these `effects`.
 
     Both are [rows, arms], as is `possible`. With a mean `basket`, the outcome is revenue.
+    `shares` say how often control and each arm are drawn, against one another.
     """
     rows = np.arange(len(effects))
     possible = np.ones(effects.shape, bool) if possible is None else possible
-    chances = np.column_stack([np.ones(len(rows)), possible])
+    chances = np.column_stack([np.ones(len(rows)), possible]) * shares
     chances /= chances.sum(1, keepdims=True)
     arm = (rng.random((len(rows), 1)) > chances.cumsum(1)).sum(1)
     y = 1.0 * (rng.random(len(rows)) < baseline + (arm > 0) * effects[rows, arm - 1])

@@ -14,7 +14,7 @@ import polars as pl
 from idum.allocation.calibration import calibrations
 from idum.allocation.money import UNIT, as_money, budget_units
 from idum.allocation.narrowing import Block, BlockSolution, Keys, MapBlocks, keys_of, solve_blocks
-from idum.allocation.offer_values import RULED_OUT, OfferValues, arm_columns, face_costs
+from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
 from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Rule
 from idum.allocation.solver import NOBODY
@@ -84,7 +84,7 @@ class Allocation:
     def of(
         cls, manifest: Manifest, rule: Rule, solved: BlockSolution, blocks: Sequence[AssignedBlock]
     ) -> Self:
-        offers = rule.offers_for(manifest.arms)
+        offers = rule.offers_for(manifest)
         value = rule.value
         by_offer = zip(*(block.recipients for block in blocks), strict=True)
         recipients = [reduce(add, parts) for parts in by_offer]
@@ -114,7 +114,7 @@ class ScoredBlock:
 
     values: OfferValues
     predicted: Floats
-    """[users, arms]: the model's raw uplift."""
+    """[users, offers]: the model's raw uplift."""
     keys: Keys
 
     @classmethod
@@ -123,7 +123,7 @@ class ScoredBlock:
     ) -> Self:
         offers = permitted_offers(manifest, rule)
         values = OfferValues.of(manifest, scores, offers, rule.value, rule.force)
-        return cls(values, scores.uplift, keys_of(ids))
+        return cls(values, scores.for_arms(manifest, offers).uplift, keys_of(ids))
 
     @property
     def block(self) -> Block:
@@ -131,7 +131,7 @@ class ScoredBlock:
 
     def assigned(self, manifest: Manifest, rule: Rule, solved: BlockSolution) -> AssignedBlock:
         values = self.values
-        offers = rule.offers_for(manifest.arms)
+        offers = rule.offers_for(manifest)
         offer = solved.offers(self.block)
         chosen = offer != NOBODY
         picked = (np.arange(len(offer)), offer)
@@ -147,10 +147,9 @@ class ScoredBlock:
                 "reason": reasons,
             }
         )
-        arms = zip(calibrations(manifest, offers), arm_columns(manifest, offers), strict=True)
         recipients = [
-            Recipients.of(arm, self.predicted[:, column].compress(offer == index))
-            for index, (arm, column) in enumerate(arms)
+            Recipients.of(arm, self.predicted[:, index].compress(offer == index))
+            for index, arm in enumerate(calibrations(manifest, offers))
         ]
         return AssignedBlock(assignments, int(cost.sum()), float(uplift[chosen].sum()), recipients)
 

@@ -46,9 +46,8 @@ class OfferValues:
         With a value, an offer must pay even if its uplift is one standard error lower.
         Otherwise a coupon that just fails to pay would, on a lucky log, go to everyone.
         """
-        columns = arm_columns(manifest, offers)
-        predicted = scores.uplift[:, columns]
-        supported = scores.supported[:, columns]
+        scores = scores.for_arms(manifest, offers)
+        predicted = scores.uplift
         arms = calibrations(manifest, offers)
         forced = force and not any(arm.shown for arm in arms)
         uplift = np.empty_like(predicted)
@@ -61,7 +60,7 @@ class OfferValues:
 
         costs = _expected_costs(manifest, offers, scores.baseline, predicted, uplift)
         helps = (believed > 0) & (predicted > 0)
-        allowed = helps & supported
+        allowed = helps & scores.supported
         gains = believed if value is None else value * believed - costs / UNIT
         pays = allowed if value is None else allowed & (gains > value * doubt)
         hurdles = (helps, allowed, pays)

@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 from idum.allocation.calibration import calibrations
 from idum.allocation.rule import Offer, Rule
+from idum.bundle.arms import scored_arms
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, listed, quoted
 
 
 def permitted_offers(manifest: Manifest, rule: Rule) -> dict[str, Offer]:
     """The rule's offers. If none has shown an effect, they are refused unless it is forced."""
-    offers = rule.offers_for(manifest.arms)
+    offers = rule.offers_for(manifest)
     if not (rule.force or any_shown(manifest, offers)):
         raise IdumError(
             f"{' '.join(cautions(manifest, offers))} Nothing was assigned. To spend on its ranking "
@@ -30,7 +31,7 @@ def cautions(manifest: Manifest, arms: Collection[str]) -> list[str]:
     outcome = quoted(manifest.outcome)
     said = []
     if unshown := [name for name, arm in judged.items() if not arm.shown]:
-        others = [name for name in manifest.arms if any_shown(manifest, [name])]
+        others = [name for name in scored_arms(manifest) if any_shown(manifest, [name])]
         said.append(
             f"On held-out rows, model {manifest.version} showed no effect of {listed(unshown)} in "
             f"{'lowering' if manifest.lower_is_better else 'raising'} {outcome}. "

@@ -7,8 +7,9 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from idum.allocation.money import Money
-from idum.errors import IdumError, explained, listed, quoted
-from idum.tables import find_column
+from idum.bundle.arms import arm_named, scored_arms
+from idum.bundle.manifest import Manifest
+from idum.errors import IdumError, explained, quoted
 
 
 class Offer(BaseModel):
@@ -83,20 +84,18 @@ class Rule(BaseModel):
         parts = (offers, budget, top_k, value)
         return None if all(part is None for part in parts) else cls.of(*parts)
 
-    def offers_for(self, arms: Sequence[str]) -> dict[str, Offer]:
+    def offers_for(self, manifest: Manifest | Sequence[str]) -> dict[str, Offer]:
         """The offers under the model's names for them, cheapest first.
 
         No offers is every arm, free.
         """
+        if isinstance(manifest, Sequence):
+            manifest = Manifest.model_construct(arms=tuple(manifest))  # type: ignore[call-arg]
         if self.offers is None:
-            return {arm: Offer(cost=Decimal(0)) for arm in sorted(arms)}
+            return {arm: Offer(cost=Decimal(0)) for arm in sorted(scored_arms(manifest))}
         joined = {}
         for name, offer in self.offers.items():
-            arm = find_column(name, arms)
-            if arm is None:
-                raise IdumError(
-                    f"The model has no arm {quoted(name)}. Its arms are {listed(arms)}."
-                )
+            arm = arm_named(manifest, name)
             if arm in joined:
                 raise IdumError(f"The arm {quoted(arm)} is offered twice.")
             joined[arm] = offer

@@ -17,7 +17,7 @@ from idum.bundle.manifest import Manifest
 from idum.metrics.intervals import NORMAL_95, Interval
 
 ARM_CORRELATION = 0.5
-"""Of two arms' errors, which share the control's rows."""
+"""Of two arms' errors, which share the control's rows. A size that borrows shares all."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ def held_out_total(arms: Sequence[ArmCalibration], recipients: Sequence[Recipien
         errors.append(math.hypot(groups.error_of(some.users), beyond * arm.slope_error))
     apart = math.hypot(*errors) ** 2
     together = sum(errors) ** 2
-    reach = NORMAL_95 * math.sqrt(apart + ARM_CORRELATION * (together - apart))
+    correlation = 1.0 if any(arm.borrowed for arm in arms) else ARM_CORRELATION
+    reach = NORMAL_95 * math.sqrt(apart + correlation * (together - apart))
     return {"estimate": total, "low": total - reach, "high": total + reach}
 
 

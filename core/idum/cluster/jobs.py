@@ -71,7 +71,7 @@ def score(
 
         def work(part: _Part) -> int:
             ids, scores = part.scored(bundle, device, id)
-            part.write(beside(ids, scores.table(bundle.manifest.arms)), folder)
+            part.write(beside(ids, scores.table(bundle.manifest)), folder)
             return int(scores.ood.sum())
 
         ood = sum(DistributedList.of(parts, device == "cuda").gather(work))

@@ -1,6 +1,6 @@
 """Score encoded users with a bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from idum.arrays import Flags, Floats, Matrix
+from idum.bundle.arms import arm_named, scored_arms
 from idum.bundle.drift_reference import MOVES
 from idum.bundle.files import INPUT, OUTPUTS, Bundle
 from idum.bundle.manifest import Manifest
 from idum.features.encoder import Encoder
 from idum.scoring.runtime import cpu_session, gpu_session
+from idum.scoring.size_curve import SizeCurve
 from idum.settings import Device
 
 CHUNK_ROWS = 256
@@ -47,8 +49,28 @@ class Scores:
     def __getitem__(self, users: slice) -> Self:
         return replace(self, **{k: v[users] for k, v in vars(self).items() if v is not None})
 
-    def table(self, arms: Sequence[str]) -> pl.DataFrame:
-        uplifts = {f"uplift_{arm}": self.uplift[:, i] for i, arm in enumerate(arms)}
+    def for_arms(self, manifest: Manifest, arms: Iterable[str]) -> Self:
+        """From the graph's scores, those of these arms. An untried size is read off the curve."""
+        names = tuple(arm if arm in manifest.arms else arm_named(manifest, arm) for arm in arms)
+        if names == manifest.arms:
+            return self
+        errors = self.uncertainty
+        if set(names) <= set(manifest.arms):
+            columns = [manifest.arms.index(name) for name in names]
+            uplift = self.uplift[:, columns]
+            supported = self.supported[:, columns]
+            errors = None if errors is None else errors[:, columns]
+        else:
+            curve = SizeCurve.for_arms(manifest, names)
+            uplift = curve.effects(self.uplift).round(DECIMALS)
+            supported = curve.on_both_sides(self.supported)
+            errors = None if errors is None else curve.errors(errors)
+        return type(self)(self.baseline, uplift, self.ood, supported, self.representation, errors)
+
+    def table(self, manifest: Manifest) -> pl.DataFrame:
+        arms = scored_arms(manifest)
+        uplift = self.for_arms(manifest, arms).uplift
+        uplifts = {f"uplift_{arm}": uplift[:, i] for i, arm in enumerate(arms)}
         columns = {"baseline": self.baseline, **uplifts, "ood": self.ood}
         return pl.DataFrame([pl.Series(name, column) for name, column in columns.items()])
 

@@ -65,7 +65,7 @@ def uplift(
 def assign(users: Users, rule: Rule, model: LoadedModel, store: FeatureStore) -> Allocation:
     """Allocate offers under a rule. `assignments` has a row for every user, scored or not."""
     manifest = model.scorer.manifest
-    rule.offers_for(manifest.arms)  # A misspelt arm is refused before any scoring.
+    rule.offers_for(manifest)  # A misspelt arm is refused before any scoring.
     # NUL is in no id, so a user without one cannot collide with a user who has one.
     ids = [id or f"\0{i}" for i, id in enumerate(users.ids)]
     check_distinct(ids)

@@ -6,6 +6,7 @@ from typing import NotRequired
 import polars as pl
 from typing_extensions import TypedDict
 
+from idum.bundle.arms import scored_arms
 from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
 from idum_service.scoring.encoding import Encoded, RefusalCode
@@ -51,12 +52,17 @@ class Uplifts:
         indices = self.encoded.indices
         # Filled an arm at a time, which takes half as long as a user at a time.
         uplifts: list[dict[str, float]] = [{} for _ in indices]
-        columns = self.scores.uplift[self.rows].T.tolist()
-        for arm, column in zip(self.manifest.arms, columns, strict=True):
+        arms = scored_arms(self.manifest)
+        scores = self.scores
+        if arms != self.manifest.arms:
+            columns = scores[self.rows].for_arms(self.manifest, arms).uplift.T.tolist()
+        else:
+            columns = scores.uplift[self.rows].T.tolist()
+        for arm, column in zip(arms, columns, strict=True):
             for uplift, value in zip(uplifts, column, strict=True):
                 uplift[arm] = value
-        baselines = self.scores.baseline[self.rows].tolist()
-        oods = self.scores.ood[self.rows].tolist()
+        baselines = scores.baseline[self.rows].tolist()
+        oods = scores.ood[self.rows].tolist()
         results: list[UpliftResult] = [
             {"id": ids[i] or "", "baseline": baseline, "uplift": uplift, "ood": ood}
             for i, baseline, uplift, ood in zip(indices, baselines, uplifts, oods, strict=True)
@@ -75,7 +81,7 @@ class Uplifts:
 
     def table(self) -> pl.DataFrame:
         """A row for each user."""
-        return in_request_order(self.encoded, self.scores[self.rows].table(self.manifest.arms))
+        return in_request_order(self.encoded, self.scores[self.rows].table(self.manifest))
 
 
 def in_request_order(encoded: Encoded, scored: pl.DataFrame) -> pl.DataFrame:

@@ -76,11 +76,6 @@ def checked_amounts(amounts: Mapping[str, object]) -> dict[str, float]:
     return dict(sorted(checked.items(), key=lambda item: item[1]))
 
 
-def written(amount: float) -> str:
-    """The name of a size that has no other: 7 or 7.5, with no exponent."""
-    return np.format_float_positional(amount, trim="-")
-
-
 def _rounded(means: Floats) -> Floats:
     """To so few digits that they make good names, while each stays near its own place."""
     slack = np.diff(means, prepend=0).min() / 20

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from idum.arrays import Floats, Indices, Integers
+from idum.bundle.arms import written
 from idum.errors import IdumError, listed, quoted
 from idum.metrics.results import Finding
 from idum.tables import values
@@ -16,7 +17,6 @@ from idum_training.data.amounts import (
     MOST_ARMS,
     FittedSizes,
     checked_amounts,
-    written,
 )
 from idum_training.data.finding import new_finding
 from idum_training.data.roles import Roles
