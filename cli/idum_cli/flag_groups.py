@@ -74,12 +74,13 @@ class TrainingArguments(TypedDict):
     amounts: dict[str, str] | None
 
 
-def training_arguments(flags: TrainingFlags, table: "Table") -> TrainingArguments:
+def training_arguments(flags: TrainingFlags, *tables: "Table") -> TrainingArguments:
     """The flags as `train`, `tune` and `compare` take them."""
+    columns = [name for table in tables for name in table.columns]
     return {
-        "ignore": o.names(flags["ignore"], table.columns),
-        "categorical": o.names(flags["categorical"], table.columns),
-        "keep": o.names(flags["keep"], table.columns),
+        "ignore": o.names(flags["ignore"], columns),
+        "categorical": o.names(flags["categorical"], columns),
+        "keep": o.names(flags["keep"], columns),
         "lower_is_better": flags["lower_is_better"],
         "amounts": o.pairs(o.names(flags["amounts"]), "--amounts ARM=NUMBER") or None,
     }

@@ -17,7 +17,13 @@ from idum_cli.output import print_json, progress, say
 
 @with_flag_groups
 def train(
-    data: o.Data,
+    logs: Annotated[
+        list[Path],
+        Argument(
+            metavar="LOG...",
+            help="One or more, oldest first: CSV, Parquet (also a folder), .xlsx or .xls.",
+        ),
+    ],
     treatment: o.Treatment,
     outcome: o.Outcome,
     columns: ColumnFlags,
@@ -33,17 +39,17 @@ def train(
     encoding: o.Encoding = None,
     json: o.Json = False,
 ) -> None:
-    """Learn from a campaign log who responds to each offer, and store the model."""
-    table = o.open_table(data, encoding, columns["id"])
+    """Learn from campaign logs who responds to each offer, and store the model."""
+    tables = [o.open_table(path, encoding, columns["id"]) for path in logs]
     with progress() as step:
         from idum_training.pipeline import train
 
         trained = train(
-            table,
+            tables,
             treatment=treatment,
             outcome=outcome,
             **columns,
-            **training_arguments(training, table),
+            **training_arguments(training, *tables),
             model=model,
             settings=o.pairs(set, "--set NAME=VALUE"),
             target=target and o.open_table(target, encoding),

@@ -15,6 +15,7 @@ MANIFEST = "manifest.json"
 REPORT = "report.html"
 HELD_OUT = "held_out.parquet"
 FINGERPRINTS = "fingerprints.parquet"
+LINEAGE = "lineage.json"
 INPUT = "features"
 OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation", "uncertainty")
 """`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out.

@@ -33,6 +33,15 @@ CROSS_FITTED_WIDENING = math.sqrt(2)
 
 
 @dataclass(frozen=True)
+class _Queue:
+    """The users in order of their best arm's uplift, and that arm's effect on each."""
+
+    ranking: Ranking
+    effects: Floats
+    weights: Floats | None
+
+
+@dataclass(frozen=True)
 class Assessment:
     """Every figure is in outcomes for each user. `policy` is each user's best arm, if it helps."""
 
@@ -46,25 +55,45 @@ class Assessment:
     def _offerable(self) -> Flags:
         return self.supported & self.evidence.possible
 
-    def _queue(self, uplift: Floats) -> tuple[Ranking, Floats]:
-        """The users in order of their best arm's uplift, and that arm's effect on each."""
-        allowed = np.where(self._offerable, uplift, 0)
-        effects = self.evidence.effects[np.arange(len(allowed)), allowed.argmax(1)]
-        return Ranking.by(allowed.max(1)), np.where(allowed.max(1) > 0, effects, 0)
+    def _queue(self, uplift: Floats) -> _Queue:
+        # In joined logs, other rows stand in for one whose own log did not try its best arm.
+        pooled = self.evidence.relevance is not None
+        allowed = np.where(self.supported if pooled else self._offerable, uplift, 0)
+        arm = allowed.argmax(1)
+        best = allowed.max(1)
+        effects = self.evidence.effects[np.arange(len(arm)), arm]
+        weights = self.evidence.pooling_weights(arm, self.uplift.max(1))
+        return _Queue(Ranking.by(best, weights), np.where(best > 0, effects, 0), weights)
+
+    def _gain(self, queue: _Queue, served: Floats) -> Mean:
+        """`served` [rows] is each user's chance of getting their best arm."""
+        return self.evidence.mean_of(served * queue.effects, slice(None), queue.weights)
 
     @cached_property
-    def _policy(self) -> tuple[Ranking, Floats]:
+    def _policy(self) -> _Queue:
         return self._queue(self.uplift)
+
+    @cached_property
+    def _weights(self) -> list[Floats | None]:
+        """For each arm, the rows' weights in its figures."""
+        return [self.evidence.pooling_weights(*each) for each in enumerate(self.uplift.T)]
+
+    def _predicted(self, arm: int, among: Flags, weights: Floats | None) -> float:
+        weights = None if weights is None else weights[among] + 1e-300
+        return float(np.average(self.uplift[among, arm], weights=weights))
 
     @cached_property
     def _averages(self) -> list[Mean]:
         return [
-            self.evidence.average_effect(arm, among) for arm, among in enumerate(self._offerable.T)
+            self.evidence.average_effect(arm, among, self._weights[arm])
+            for arm, among in enumerate(self._offerable.T)
         ]
 
     def _overlap_weights(self, arm: int) -> Floats | None:
         """None where the rows measure the arm's effect about equally well."""
         weights = self.evidence.overlap_weights(arm)
+        if self.evidence.relevance is not None:
+            return weights * self.evidence.relevance
         used = weights[self._offerable[:, arm]]
         return weights if len(used) and used.mean() * (1 / used).mean() > UNEVEN_OVERLAP else None
 
@@ -81,11 +110,11 @@ class Assessment:
         observed = self._sharpest[arm].interval()
         if weights is None or observed is None:
             return None
-        predicted = np.average(self.uplift[:, arm], weights=weights * self._offerable[:, arm])
-        return {"predicted": float(predicted), "observed": observed}
+        predicted = self._predicted(arm, self._offerable[:, arm], weights)
+        return {"predicted": predicted, "observed": observed}
 
     @cached_property
-    def _same_offer(self) -> tuple[Ranking, Floats]:
+    def _same_offer(self) -> _Queue:
         """The best that can be done knowing only each arm's average effect, and who may get it."""
         return self._queue(np.array([_estimate(average) for average in self._averages]))
 
@@ -93,7 +122,8 @@ class Assessment:
     def advantage(self) -> Mean:
         """The policy's gain over the same offer at random, averaged over all depths."""
         ours, theirs = (
-            (1 - ranking.middle) * effects for ranking, effects in (self._policy, self._same_offer)
+            self._gain(queue, 1 - queue.ranking.middle)
+            for queue in (self._policy, self._same_offer)
         )
         return self._ranked(ours - theirs)
 
@@ -127,11 +157,12 @@ class Assessment:
 
     def _ranking_figures(self, arm: int) -> dict[str, Figure]:
         among, ranking, effects = self._evidence_of(arm)
+        weights = self._weights[arm]
         return {
-            "area": self._ranked(ranking.area(effects), among),
+            "area": self._ranked(self.evidence.mean_of(ranking.area(effects), among, weights)),
             **{
                 f"uplift_at_{percent}": self.evidence.mean_of(
-                    ranking.within(percent / 100) * effects / (percent / 100), among
+                    ranking.within(percent / 100) * effects / (percent / 100), among, weights
                 )
                 for percent in (10, 30, 50)
             },
@@ -141,19 +172,20 @@ class Assessment:
     def _evidence_of(self, arm: int, among: Flags | bool = True) -> tuple[Flags, Ranking, Floats]:
         """The rows that could have got the arm; their order by its uplift; and its effects."""
         among = self.evidence.possible[:, arm] & among
-        return among, Ranking.by(self.uplift[among, arm]), self.evidence.effects[among, arm]
+        weights = self._weights[arm]
+        ranking = Ranking.by(self.uplift[among, arm], None if weights is None else weights[among])
+        return among, ranking, self.evidence.effects[among, arm]
 
-    def _ranked(self, terms: Floats, among: Flags | slice = slice(None)) -> Mean:
-        widening = CROSS_FITTED_WIDENING if self.cross_fitted else 1.0
-        return replace(self.evidence.mean_of(terms, among), widening=widening)
+    def _ranked(self, figure: Mean) -> Mean:
+        return replace(figure, widening=CROSS_FITTED_WIDENING if self.cross_fitted else 1.0)
 
     def summary(self) -> Summary:
-        ranking, effects = self._policy
-        same_ranking, same_effects = self._same_offer
+        policy = self._policy
+        same = self._same_offer
         harmful = [arm for arm, sign in zip(self.arms, self._directions, strict=True) if sign < 0]
         return {
             "verdict": self.verdict,
-            "rows": len(effects),
+            "rows": len(self.uplift),
             "randomised": self.evidence.randomised,
             "out_of_fold": self.cross_fitted,
             "best_single_arm": self._best_single_arm(),
@@ -162,8 +194,8 @@ class Assessment:
             "gain": [
                 {
                     "depth": depth,
-                    "policy": self.evidence.mean(ranking.within(depth) * effects).interval(),
-                    "same_offer": float((same_ranking.within(depth) * same_effects).mean()),
+                    "policy": self._gain(policy, policy.ranking.within(depth)).interval(),
+                    "same_offer": _estimate(self._gain(same, same.ranking.within(depth))),
                 }
                 for depth in DEPTHS
             ],
@@ -173,32 +205,42 @@ class Assessment:
     def _arm(self, arm: int, name: str) -> ArmFigures:
         among, ranking, effects = self._evidence_of(arm)
         offerable = self._offerable[:, arm]
+        weights = self._weights[arm]
         bins = np.full(len(among), -1)
         bins[among] = ranking.middle * CALIBRATION_BINS
         figures = {
             "average_effect": self._averages[arm].interval(),
-            "mean_predicted": float(self.uplift[offerable, arm].mean())
-            if offerable.any()
-            else None,
+            "mean_predicted": self._predicted(arm, offerable, weights) if offerable.any() else None,
             "overlap_effect": self._overlap_effect(arm),
-            "supported_share": float(offerable.mean()),
+            "supported_share": self._supported_share(arm),
             **{figure: value.interval() for figure, value in self.figures[name].items()},
             "curve": [
-                self.evidence.mean_of(ranking.within(depth) * effects, among).interval()
+                self.evidence.mean_of(ranking.within(depth) * effects, among, weights).interval()
                 for depth in DEPTHS
             ],
             "calibration": [self._group(arm, bins == b) for b in np.unique(bins[among])],
         }
         return cast(ArmFigures, figures)
 
+    def _supported_share(self, arm: int) -> float:
+        if self.evidence.relevance is None:
+            return float(self._offerable[:, arm].mean())
+        kept = self.evidence.inclusion
+        return float(np.average(self.supported[:, arm], weights=None if kept is None else 1 / kept))
+
     def _group(self, arm: int, among: Flags) -> GroupFigures:
-        """With only one of the two groups present, the effect is not estimable."""
-        treated, control = (int((self.evidence.arm[among] == a).sum()) for a in (arm + 1, 0))
-        observed = self.evidence.average_effect(arm, among)
+        """With only one of the two groups present, the effect is not estimable.
+
+        In joined logs, a row that has lost relevance counts as a part of one.
+        """
+        relevance = self.evidence.relevance
+        counted = among if relevance is None else among * relevance
+        treated, control = (round(counted[self.evidence.arm == a].sum()) for a in (arm + 1, 0))
+        observed = self.evidence.average_effect(arm, among, self._weights[arm])
         return {
             "treated": treated,
             "control": control,
-            "predicted": float(self.uplift[among, arm].mean()),
+            "predicted": self._predicted(arm, among, self._weights[arm]),
             "observed": observed.interval() if treated and control else None,
         }
 
@@ -216,7 +258,9 @@ class Assessment:
             area = None
             if observed := group["observed"]:
                 among, ranking, effects = self._evidence_of(arm, rows)
-                area = self.evidence.mean_of(ranking.area(effects), among).interval()
+                area = self.evidence.mean_of(
+                    ranking.area(effects), among, self._weights[arm]
+                ).interval()
                 errors.append(abs(group["predicted"] - observed["estimate"]))
             environments[name] = {**group, "area": area}
         average, stability = average_and_stability(np.array(errors)) if errors[1:] else (None, None)

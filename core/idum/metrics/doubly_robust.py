@@ -8,6 +8,11 @@ import numpy as np
 
 from idum.arrays import Flags, Floats, Integers
 from idum.metrics.intervals import Mean
+from idum.metrics.ranking import Ranking
+
+STRATA = 20
+LEAST_EVIDENCE = 0.1
+"""A stratum with less than this part of the usual evidence counts for fewer users than it has."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,10 @@ class DoublyRobustScores:
     """`possible`, unless every row is evidence of every arm."""
     propensity: Floats | None = None
     """[rows, 1 + arms]: every arm's chance. `overlap_weights` needs it."""
+    relevance: Floats | None = None
+    """[rows]: in a log that joins several, how far each row still shows today's effect."""
+    inclusion: Floats | None = None
+    """[rows]: where rows were thinned, the share of such users that was kept."""
 
     @cached_property
     def possible(self) -> Flags:
@@ -63,8 +72,12 @@ class DoublyRobustScores:
         """`values` has one for every row of the log."""
         return self.mean_of(values[among], among)
 
-    def mean_of(self, values: Floats, rows: Flags | slice) -> Mean:
-        """`values` has one for each of those rows."""
+    def mean_of(self, values: Floats, rows: Flags | slice, weights: Floats | None = None) -> Mean:
+        """`values` has one for each of those rows, and `weights` one for every row of the log."""
+        if weights is not None and weights[rows].any():
+            relative = weights[rows] / weights[rows].mean()
+            estimate = relative @ values / len(values)
+            values = estimate + relative * (values - estimate)
         return Mean(values, None if self.unit is None else self.unit[rows])
 
     def overlap_weights(self, arm: int) -> Floats:
@@ -76,6 +89,27 @@ class DoublyRobustScores:
             return np.ones(len(self.y))
         control, treated = self.propensity[:, [0, arm + 1]].T
         return control * treated / (control + treated + 1e-12)
+
+    def pooling_weights(self, arm: Integers | int, score: Floats) -> Floats | None:
+        """[rows]: weights under which joined logs describe all users. None for a single log.
+
+        One log may have tried `arm` on everyone, and the next on its best users. So users are put
+        in strata by `score` and arm; a stratum counts for as many users as it has; and within it a
+        row counts by its precision. A row that has lost relevance takes its weight with it.
+        """
+        if self.relevance is None:
+            return None
+        rows = np.arange(len(self.y))
+        precision = np.column_stack(
+            [self.overlap_weights(each) * usable for each, usable in enumerate(self.possible.T)]
+        )[rows, arm]
+        users = np.ones(len(rows)) if self.inclusion is None else 1 / self.inclusion
+        stratum = (Ranking.by(score, users).middle * STRATA).astype(np.int64) + STRATA * arm
+        for_each_user = (
+            np.bincount(stratum, precision)[stratum] / np.bincount(stratum, users)[stratum]
+        )
+        least = LEAST_EVIDENCE * precision.sum() / users.sum() + 1e-300
+        return self.relevance * precision / np.maximum(for_each_user, least)
 
     def average_effect(
         self, arm: int, among: Flags | slice = slice(None), weights: Floats | None = None
@@ -94,10 +128,10 @@ class DoublyRobustScores:
             return self.mean_of(effects, among)
         relative = np.ones(len(effects))
         if weights is not None:
-            relative = weights[among] / weights[among].mean()
-            estimate = relative @ effects / len(effects)
-            effects = estimate + relative * (effects - estimate)
+            relative = weights[among] / (weights[among].mean() or 1)
         missed = (self.y - self.expected[np.arange(len(self.y)), self.arm])[among][pair]
         leverage = (relative / self.chance[among])[pair]
+        if self.relevance is not None:  # A faded row is as good as a noisier one.
+            leverage /= np.sqrt(self.relevance[among][pair].clip(1e-9))
         error = np.sqrt(np.mean(missed**2) * (leverage @ leverage)) / len(pair)
-        return replace(self.mean_of(effects, among), least_error=float(error))
+        return replace(self.mean_of(effects, among, weights), least_error=float(error))

@@ -15,10 +15,14 @@ class Ranking:
     end: Floats
 
     @classmethod
-    def by(cls, score: Floats) -> "Ranking":
-        _, group, sizes = np.unique(-score, return_inverse=True, return_counts=True)
+    def by(cls, score: Floats, weights: Floats | None = None) -> "Ranking":
+        """With `weights`, a user's span is as long as their weight."""
+        group = np.unique(-score, return_inverse=True)[1]
+        # A span of no length would have no share of any depth.
+        lengths = None if weights is None else weights + 1e-6
+        sizes = np.bincount(group, lengths)
         ends = sizes.cumsum()
-        return cls((ends - sizes)[group] / len(score), ends[group] / len(score))
+        return cls((ends - sizes)[group] / sizes.sum(), ends[group] / sizes.sum())
 
     @property
     def middle(self) -> Floats:

@@ -6,6 +6,7 @@ The service writes them; training reads them.
 PREFIX = "idum_"
 """A column that starts so is bookkeeping, and never a feature."""
 PROPENSITY = "propensity"
+DECIDED = f"{PREFIX}decided"
 
 
 def chance_column(arm: str) -> str:

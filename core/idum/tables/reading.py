@@ -42,6 +42,8 @@ class Table:
         """Rows with no value at all that were passed over, in a CSV file or a workbook."""
         self.as_of: str | None = None
         """When the rows were taken, if no column says. Every batch then has it as a column."""
+        self.path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self.encoding = encoding
         self._frame: pl.LazyFrame | pl.DataFrame
         self._typed_by_hand = False
         self._first_row = 1

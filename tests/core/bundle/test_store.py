@@ -37,6 +37,7 @@ def test_a_bundle_copied_alone_loads(tmp_path, model):
     assert sorted(path.name for path in copy.iterdir()) == [
         "fingerprints.parquet",
         "held_out.parquet",
+        "lineage.json",
         "manifest.json",
         "model.onnx",
         "report.html",

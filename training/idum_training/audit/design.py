@@ -46,7 +46,10 @@ class Design:
     @cached_property
     def dr_scores(self) -> DoublyRobustScores:
         """Doubly robust scores, negated where lower is better, so that a gain is positive."""
-        dr_scores = self.nuisance.dr_scores(self.log.unit)
+        log = self.log
+        dr_scores = replace(
+            self.nuisance.dr_scores(log.unit), relevance=log.relevance, inclusion=log.inclusion
+        )
         return dr_scores.negated() if self.log.roles.lower_is_better else dr_scores
 
     @cached_property
@@ -96,8 +99,10 @@ def read_design(log: Log, fold: Integers, seed: int) -> Design:
 
     `fold` [rows] must keep each user's or cluster's rows together.
     """
-    _refuse_silent_arms(log)
     known = _known_chances(log)
+    if log.joined and known is not None:
+        return Design(log, fit_nuisance(log, Propensity(known), fold, seed), [], [])
+    _refuse_silent_arms(log)
     refuse_clusters(log, arm_shares(log) if known is None else known)
     if known is None:
         propensity = estimate_propensity(log, *log.confounders, fold, seed)

@@ -40,7 +40,7 @@ def design_findings(design: Design) -> Iterator[Finding]:
         )
     log = design.log
     for label, possible in zip(log.arms.names, design.dr_scores.possible.T, strict=True):
-        if (apart := 1 - possible.mean()) > 0.01:
+        if (apart := 1 - possible.mean()) > 0.01 and not log.joined:
             yield new_finding(
                 "overlap",
                 f"{apart:.0%} of rows had next to no chance of {quoted(label)}, or of no offer. "
@@ -87,6 +87,11 @@ def _kind(design: Design) -> Finding:
                 f"adjusted. Per {PER:,} users: {figures}. The adjusted figure is right only if the "
                 "log has all that the targeting used, and no feature was recorded after the offer. "
                 "If the offers were drawn by lot, say so with --randomised.",
+            )
+        case "logged" if design.log.joined:
+            return new_finding(
+                "joined",
+                "Each log is its own experiment, and its rows are judged by their chances.",
             )
         case "logged" if not design.nuisance.randomised:
             return new_finding("targeted", "Every effect is adjusted by each row's logged chances.")

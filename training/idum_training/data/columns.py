@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from idum.arrays import Indices
 from idum.errors import IdumError, quoted
-from idum.features.schema import MOST_CATEGORIES, Feature, describe_all
+from idum.features.schema import MOST_CATEGORIES, Feature, describe, describe_all
 from idum.metrics.results import Finding
 from idum.tables import find_column, values
 from idum.tables.export_columns import PREFIX
@@ -40,7 +40,28 @@ class Column:
 
 def choose_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], list[Finding]]:
     """The features, and why each other free column is not one."""
+    features, findings = _sorted_columns(frame, roles)
+    if not features:
+        reasons = "".join(f" {finding['message']}" for finding in findings)
+        raise IdumError(f"The log has no feature to tell users apart by.{reasons}")
+    return features, findings
 
+
+def usable_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], list[str]]:
+    """Where nobody is there to correct a column: the features, and the columns that are refused."""
+    with suppress(IdumError):
+        return _sorted_columns(frame, roles)[0], []
+    unreadable = []
+    for column in frame:
+        try:
+            describe(column, column.name in roles.categorical)
+        except IdumError:
+            unreadable.append(column.name)
+    readable = pl.DataFrame([column for column in frame if column.name not in unreadable])
+    return _sorted_columns(readable, roles.among(readable.columns))[0], unreadable
+
+
+def _sorted_columns(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], list[Finding]]:
     def judge(feature: Feature) -> Feature | Finding:
         if feature.name == roles.environment:  # Callers need not send it.
             return feature.model_copy(update={"optional": True})
@@ -62,11 +83,7 @@ def choose_features(frame: pl.DataFrame, roles: Roles) -> tuple[list[Feature], l
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         judged = list(pool.map(judge, described))
     features = [each for each in judged if isinstance(each, Feature)]
-    findings = [each for each in judged if not isinstance(each, Feature)]
-    if not features:
-        reasons = "".join(f" {finding['message']}" for finding in findings)
-        raise IdumError(f"The log has no feature to tell users apart by.{reasons}")
-    return features, findings
+    return features, [each for each in judged if not isinstance(each, Feature)]
 
 
 def side_columns(

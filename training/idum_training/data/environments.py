@@ -30,7 +30,7 @@ class Environments:
     """[rows]: a code for the row's own value, for use as a confounder."""
     ordered: bool
 
-    def take(self, rows: Indices) -> Self:
+    def take(self, rows: Indices | slice) -> Self:
         return replace(self, group=self.group[rows], exact=self.exact[rows])
 
 

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from idum.arrays import Flags, Floats, Integers, Matrix
+from idum.features.schema import Feature
 from idum.tables import values
+from idum_training.data.arms import Arms
 
 Hashes = NDArray[np.uint64]
 
@@ -59,14 +61,12 @@ class Fingerprints:
         usual = float(y.mean() > 0.5 and np.isin(y, (0, 1)).all())
         return cls(hash_rows(x), result & 0xFE | (y != usual))
 
-    def to_bytes(self) -> bytes:
-        file = io.BytesIO()
-        pl.DataFrame(vars(self)).sort("features", "result").write_parquet(file)
-        return file.getvalue()
-
     @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        return cls(*(column.to_numpy() for column in pl.read_parquet(content)))
+    def of_rows(cls, features: Sequence[Feature], x: Matrix, arms: Arms, y: Floats) -> Self:
+        """Ages are left out: one changes with the moment that it is taken at."""
+        lasting = [j for j, feature in enumerate(features) if not feature.ageing]
+        x = x if len(lasting) == len(features) else x[:, lasting]
+        return cls.of(x, arms.lasting_labels, arms.received, y)
 
     def found_in(self, other: Self) -> Flags:
         """[other's rows]: which may be copies of these rows. All false, unless copying shows.
@@ -90,3 +90,16 @@ class Fingerprints:
         if any(len(r) >= FEWEST_WITNESSES and r.sum() >= COPIED_SHARE * len(r) for r in repeats):
             return np.isin(other.features, self.features)
         return np.zeros(len(other.features), bool)
+
+
+def write_fingerprints(logs: Sequence[Fingerprints]) -> bytes:
+    """The content of `fingerprints.parquet`. Each log stays apart, since users come back."""
+    frames = [pl.DataFrame(vars(log)).with_columns(log=index) for index, log in enumerate(logs)]
+    file = io.BytesIO()
+    pl.concat(frames).sort("log", "features", "result").write_parquet(file)
+    return file.getvalue()
+
+
+def read_fingerprints(content: bytes) -> list[Fingerprints]:
+    logs = pl.read_parquet(content).partition_by("log", include_key=False)
+    return [Fingerprints(*(column.to_numpy() for column in log)) for log in logs]

@@ -35,6 +35,8 @@ def by_environment(log: Log) -> Integers | None:
     """
     if log.environments is None or len(log.environments.names) < FEWEST_HELD_OUT_ENVIRONMENTS:
         return None
+    if log.joined:  # The latest log may be the only one that shows today's effect.
+        return None
     if log.reads_environment:  # Later users come from these same environments.
         return None
     sizes = np.bincount(log.environments.group)

@@ -47,6 +47,10 @@ class Log:
     findings: list[Finding] = field(default_factory=list)
     relevance: Floats | None = None
     """[rows]: from 0 to 1, how much each row counts as evidence of today's effect. None is 1."""
+    joined: bool = False
+    """It is made of logs that were each audited alone. They are its environments."""
+    inclusion: Floats | None = None
+    """[rows]: where rows were thinned, the share of such users that was kept."""
 
     @property
     def arm(self) -> Integers:
@@ -78,6 +82,14 @@ class Log:
         exact = self.environments.exact
         return Widened(self.x, exact[:, None]), [*self.categorical, not self.environments.ordered]
 
+    @property
+    def typical(self) -> Indices | slice:
+        """Rows that are a uniform sample of the users: all of them, unless they were thinned."""
+        if self.inclusion is None:
+            return slice(None)
+        draws = np.random.default_rng(0).random(len(self.y))
+        return np.flatnonzero(draws < self.inclusion.min() / self.inclusion)
+
     def without(self, names: Collection[str]) -> Self:
         """The same rows, without the features of these names."""
         kept = [j for j, feature in enumerate(self.features) if feature.name not in names]
@@ -96,6 +108,10 @@ class Log:
         ]
         rest = np.column_stack([each for each in known if each is not None]).astype(np.float32)
         rows = np.argsort(hash_rows(self.x) * np.uint64(3) + hash_rows(rest), kind="stable")
+        return self.take(rows)
+
+    def take(self, rows: Indices | slice) -> Self:
+        """These rows alone, in this order."""
         return replace(
             self,
             x=self.x[rows],
@@ -107,6 +123,7 @@ class Log:
             logged=self.logged and self.logged.take(rows),
             side_columns=tuple(column.take(rows) for column in self.side_columns),
             relevance=None if self.relevance is None else self.relevance[rows],
+            inclusion=None if self.inclusion is None else self.inclusion[rows],
         )
 
     def by_environment(self, assessment: Assessment) -> dict[str, Stability] | None:
@@ -117,9 +134,7 @@ class Log:
 
     def fingerprints(self) -> Fingerprints:
         """Hashes by which a later log can be checked for copies of these rows."""
-        # An age changes with the moment that it is taken at, so a copied row may have another.
-        lasting = self.without([feature.name for feature in self.features if feature.ageing])
-        return Fingerprints.of(lasting.x, self.arms.lasting_labels, self.arm, self.y)
+        return Fingerprints.of_rows(self.features, self.x, self.arms, self.y)
 
     def checksum(self) -> str:
         """Of the values that a model learns from, so the file's format does not matter."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Required, Self, TypedDict
 
 from idum.errors import IdumError, listed
-from idum.tables import Table
+from idum.tables import Table, find_column
 
 
 class _DesignRoles(TypedDict, total=False):
@@ -72,6 +72,26 @@ class Roles:
         single = (self.treatment, self.outcome, self.id, self.environment, self.propensity)
         cluster = None if self.cluster == self.id else self.cluster
         return [name for name in (*single, cluster) if name is not None]
+
+    def among(self, columns: Sequence[str]) -> Self:
+        """For one of several logs: the roles of those columns that it has, as it spells them."""
+
+        def one(name: str | None) -> str | None:
+            return find_column(name, columns) if name else None
+
+        def each(names: Sequence[str]) -> list[str]:
+            return [found for name in names if (found := one(name))]
+
+        return replace(
+            self,
+            id=one(self.id),
+            environment=one(self.environment),
+            propensity=one(self.propensity),
+            cluster=one(self.cluster),
+            ignore=each(self.ignore),
+            categorical=each(self.categorical),
+            keep=each(self.keep),
+        )
 
     def spelled_as_in(self, table: Table) -> Self:
         """The same roles, with each name spelt as in the table's header."""

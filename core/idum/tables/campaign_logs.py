@@ -1,0 +1,45 @@
+"""What the service hands to training: every campaign's closed decisions, as logs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from idum.arrays import Flags
+from idum.tables.export_columns import PREFIX
+
+USER, OFFER, OUTCOME = (PREFIX + name for name in ("user", "offer", "outcome"))
+DEFAULT_NAMES = {"id": "id", "treatment": "offer", "outcome": "outcome", "control": "none"}
+"""For a campaign that has no model, and so no log to take names from."""
+
+
+@dataclass(frozen=True)
+class CampaignLog:
+    """One campaign's decisions whose outcome is final. Deleted users are not among them."""
+
+    name: str
+    rows: pl.DataFrame
+    """Every field that was sent; `USER`; `OFFER`, null for none; `OUTCOME`; each offer's chance;
+    and when it was decided."""
+    costs: Mapping[str, float]
+    """Of each offer."""
+    model: str
+    """The version that decided. Empty if there was none."""
+    outcome: str
+    outcome_kind: Literal["binary", "amount"]
+    lower_is_better: bool = False
+
+
+@dataclass(frozen=True)
+class History:
+    """What a ledger has to teach."""
+
+    logs: Sequence[CampaignLog] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The other campaigns, each with the reason."""
+    erased: Callable[[pl.Series], Flags] = lambda ids: np.zeros(len(ids), bool)
+    """Which of these canonical ids are of users who were deleted."""
+    erasures: int = 0
+    """How many users were."""
