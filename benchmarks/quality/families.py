@@ -59,7 +59,7 @@ def _against_peers(runs: Runs, families: Mapping[str, Family]) -> Rows:
         peers = peer_means(regrets[1:])
         ratio = ours / np.fmin.reduce(peers)
         table.append([ours, *peers, ratio])
-        ran = np.isfinite(regrets[1:]).sum(1)
+        ran = np.isfinite(regrets[1:]).sum(1) * np.isfinite(peers)
         notes = [f" ({count} of {len(draws)})" if 0 < count < len(draws) else "" for count in ran]
         cells = [cell(mean) + note for mean, note in zip(peers, notes, strict=True)]
         yield [title, cell(ours), *cells, cell(ratio, ".2f")]
