@@ -62,10 +62,10 @@ def test_a_rare_size_counts_as_the_nearest_and_takes_its_chance():
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e7])
 def test_a_continuous_amount_is_grouped_under_its_means(scale):
     random = np.random.default_rng(1)
-    amounts = scale * random.lognormal(2, 0.5, 12_000) * (random.random(12_000) < 0.7)
+    amounts = scale * random.lognormal(2, 0.5, 30_000) * (random.random(30_000) < 0.7)
     log = read(amounts)
     means = np.bincount(log.arm, amounts) / log.arms.sizes
-    assert len(log.arms.names) == 16
+    assert len(log.arms.names) == 8
     assert log.arms.amounts == pytest.approx(means[1:], rel=0.005)
     assert tuple(map(float, log.arms.names)) == log.arms.amounts
     assert log.arms.largest_amount == amounts.max()

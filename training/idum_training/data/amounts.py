@@ -15,9 +15,10 @@ from idum.tables import values
 
 MOST_ARMS = 16
 FEWEST_ROWS = 10
-GROUP_ROWS = 200
-"""Amounts are put in fewer groups than `MOST_ARMS` if each would have fewer rows than this."""
-FEWEST_GROUPS = 3
+GROUP_ROWS = 2_000
+FEWEST_GROUPS = 4
+MOST_GROUPS = 8
+"""A curve needs few points, and held-out rows can judge only a group that has many rows."""
 FEWEST_DIGITS = 3
 
 
@@ -38,7 +39,7 @@ class FittedSizes:
         amounts, index, rows = np.unique(given, return_inverse=True, return_counts=True)
         grouped = len(amounts) > MOST_ARMS
         if grouped:
-            groups = np.clip(len(given) // GROUP_ROWS, FEWEST_GROUPS, MOST_ARMS)
+            groups = np.clip(len(given) // GROUP_ROWS, FEWEST_GROUPS, MOST_GROUPS)
             quantile = (rows.cumsum() - rows / 2) / len(given)
             index = np.unique((quantile * groups).astype(int), return_inverse=True)[1][index]
             rows = np.bincount(index)
