@@ -141,8 +141,7 @@ def _numbered_sizes(labels: pl.Series, control: str | None) -> Arms | None:
     if control is not None and pl.Series([control]).cast(pl.Float64, strict=False)[0] != 0:
         return None
     spelt = labels if len(np.unique(numbers)) <= 1 + MOST_ARMS else labels.filter(numbers == 0)
-    names = {float(label): label for label in reversed(values.spellings(spelt).values())}
-    arms = _sizes(numbers, names | {0.0: names[0].removesuffix(".0")})
+    arms = _sizes(numbers, {float(label): label for label in _commonest(spelt).values()})
     return arms if len(arms.names) > 1 else None
 
 
