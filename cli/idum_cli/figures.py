@@ -1,16 +1,19 @@
 """Print the verdict and figures of a training run, an evaluation or a comparison."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from idum.metrics.results import AuditedSummary, Comparison, PolicyFigures, Stability
 from idum.metrics.wording import FIGURE_NAMES, format_interval, per_thousand, verdict, worded
 from idum_cli.output import print_table, say
 
+if TYPE_CHECKING:
+    from idum_training.retraining.weekly import Retrained
+
 BRIEF = ("average_effect", "uplift_at_30", "area")
 
 
-def print_findings(figures: AuditedSummary | Comparison) -> None:
+def print_findings(figures: "AuditedSummary | Comparison | Retrained") -> None:
     for finding in figures["findings"]:
         say(f"- {finding['message']}")
     say()

@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 
 from idum.errors import IdumError
-from idum_cli import campaign, demo, evaluation, models, monitoring, scoring, serving, training
+from idum_cli import (
+    campaign,
+    demo,
+    evaluation,
+    models,
+    monitoring,
+    retraining,
+    scoring,
+    serving,
+    training,
+)
 from idum_cli.output import only_json
 
 EXTRAS = {"ray": "ray"} | dict.fromkeys(
@@ -24,6 +34,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     training.train,
+    retraining.retrain,
     scoring.score,
     scoring.assign,
     evaluation.evaluate,

@@ -1,9 +1,10 @@
 """idum models."""
 
+from contextlib import nullcontext
 from datetime import datetime
-from typing import NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
-from typer import Typer
+from typer import Option, Typer
 
 from idum.errors import IdumError
 from idum_cli import options as o
@@ -65,13 +66,32 @@ def _cells(row: ListedModel) -> list[str]:
 
 
 @models.command()
-def promote(version: str, force: o.Force = False, store: o.StoreFolder = None) -> None:
+def promote(
+    version: str,
+    force: Annotated[
+        bool,
+        Option(
+            "--force", help="Even if it is shown to be worse, or today's callers could not use it."
+        ),
+    ] = False,
+    store: o.StoreFolder = None,
+) -> None:
     """Make a version current. A running service changes to it within a few seconds."""
     from idum.allocation.permission import cautions
+    from idum.tables.campaign_logs import History
+    from idum_cli.retraining import history_reader
+    from idum_training.retraining import promotion
 
     opened = o.open_store(store)
-    opened.promote(version, force)
+    with (
+        nullcontext(History)
+        if force
+        else history_reader(opened, promotion.LATEST_CAMPAIGNS) as read
+    ):
+        comparison = promotion.promote(opened, version, read, force)
     say(f"{version} is current.")
+    if comparison:
+        say(promotion.in_words(comparison))
     manifest = opened.open(version).manifest
     for caution in cautions(manifest, manifest.validation["arms"]):
         say(f"{caution} `idum models rollback` undoes this.")

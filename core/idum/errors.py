@@ -22,6 +22,10 @@ class Conflict(IdumError):
     """What was asked for is well formed, but the state of things rules it out."""
 
 
+class TooLittleData(IdumError):
+    """Nothing can be learnt yet, but more rows may put that right."""
+
+
 def quoted(value: object) -> str:
     """A user's value in double quotes, cut short so that it cannot flood a message."""
     text = str(value)

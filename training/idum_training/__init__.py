@@ -11,13 +11,26 @@ if TYPE_CHECKING:
     from idum_training.evaluation.stored_models import evaluate
     from idum_training.evaluation.tuning import tune
     from idum_training.pipeline import train
+    from idum_training.retraining.promotion import promote
+    from idum_training.retraining.weekly import retrain
     from idum_training.simulation import simulate
 
-__all__ = ["compare", "compare_stored", "evaluate", "simulate", "train", "tune"]
+__all__ = [
+    "compare",
+    "compare_stored",
+    "evaluate",
+    "promote",
+    "retrain",
+    "simulate",
+    "train",
+    "tune",
+]
 _MODULES = {
     "compare": "evaluation.comparison",
     "compare_stored": "evaluation.comparison",
     "evaluate": "evaluation.stored_models",
+    "promote": "retraining.promotion",
+    "retrain": "retraining.weekly",
     "simulate": "simulation",
     "train": "pipeline",
     "tune": "evaluation.tuning",

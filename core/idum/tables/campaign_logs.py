@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from idum.arrays import Flags
-from idum.tables.export_columns import PREFIX
+from idum.arrays import Flags, Integers
+from idum.tables.export_columns import DECIDED, PREFIX
 
 USER, OFFER, OUTCOME = (PREFIX + name for name in ("user", "offer", "outcome"))
 DEFAULT_NAMES = {"id": "id", "treatment": "offer", "outcome": "outcome", "control": "none"}
@@ -30,6 +30,11 @@ class CampaignLog:
     outcome: str
     outcome_kind: Literal["binary", "amount"]
     lower_is_better: bool = False
+
+    @property
+    def decided(self) -> Integers:
+        """[rows]: when each was decided, in milliseconds since 1970."""
+        return self.rows[DECIDED].dt.epoch("ms").to_numpy()
 
 
 @dataclass(frozen=True)

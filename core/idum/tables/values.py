@@ -214,9 +214,13 @@ def at_row(column: str, row: int, problem: object) -> IdumError:
     return IdumError(f"Column {quoted(column)}, row {row:,}: {problem}.")
 
 
+def is_name(name: str) -> bool:
+    """polars takes any other for a pattern that picks other columns."""
+    return name != "*" and not (name.startswith("^") and name.endswith("$"))
+
+
 def check_name(name: str) -> None:
-    """polars takes these for patterns that pick other columns."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
+    if not is_name(name):
         raise IdumError(f'Rename the column {quoted(name)}: "*" and "^...$" cannot be names.')
 
 

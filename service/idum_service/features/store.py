@@ -10,7 +10,7 @@ from idum.settings import Settings
 from idum.tables.ids import canonical
 from idum_service.database.connection import Database
 from idum_service.database.joins import SAMPLE_IDS
-from idum_service.database.tables import decisions, user_features
+from idum_service.database.tables import decisions, erased, user_features
 from idum_service.features.cache import Cache
 
 CHUNK_USERS = 1_000
@@ -86,6 +86,9 @@ class FeatureStore:
         id = canonical(id)
         with self.database.writing() as connection:
             known = connection.execute(user_features.delete().where(_id == id)).rowcount
+            (key,) = self.database.keyed([id])
+            # A log may have them even if this database does not, and retraining must know.
+            connection.execute(self.database.insert_new(erased), {"key": key})
             known += erase_decisions(self.database, connection, id)
         if self._cache:
             self._cache.forget([id])

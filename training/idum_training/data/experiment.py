@@ -58,8 +58,7 @@ class Experiment:
         offered = np.column_stack([rows[chance_column(offer)].to_numpy() for offer in offers])
         chances = np.column_stack([(1 - offered.sum(1)).round(12).clip(0), offered])
         chances = restricted(chances, chances > 0, received)
-        reserved = filter(None, (roles.treatment, roles.outcome, roles.id, roles.propensity))
-        taken = {find_column(name, rows.columns) for name in reserved}
+        taken = {find_column(name, rows.columns) for name in (roles.treatment, roles.outcome)}
         frame = pl.DataFrame(
             [each for each in rows if each.name not in taken and not each.name.startswith(PREFIX)]
         )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from idum.arrays import Floats, Integers, Matrix
-from idum.errors import IdumError, listed, quoted
+from idum.errors import IdumError, TooLittleData, listed, quoted
 from idum.features.encoder import Encoder
 from idum.features.schema import Feature
 from idum.metrics.results import Finding
@@ -49,7 +49,7 @@ class JoinedLog:
         rows = np.flatnonzero(joined.arms.received >= 0)
         y = np.concatenate([each.y for each in experiments])
         if np.ptp(y[rows]) == 0:
-            raise IdumError(f"The outcome is {y[rows][0]:g} in every row: nothing to learn.")
+            raise TooLittleData(f"The outcome is {y[rows][0]:g} in every row: nothing to learn.")
         period = np.repeat(np.arange(len(experiments)), [len(each.y) for each in experiments])
         names = tuple(each.name for each in experiments)
         whole = Log(
@@ -119,7 +119,8 @@ class _JoinedArms:
         for names, each in zip(labels, experiments, strict=True):
             if values.loosely(control) in map(values.loosely, each.arms.names):
                 raise IdumError(f"{quoted(control)} is control, but an arm in {quoted(each.name)}.")
-            for name, size in zip(names, each.arms.sizes, strict=False):
+            telling = each.arms.received[(each.chances[:, 0] > 0) & (each.chances[:, 0] < 1)]
+            for name, size in zip(names, np.bincount(telling), strict=False):
                 sizes[values.loosely(name)] += size
         rare = sorted(
             {
@@ -130,7 +131,7 @@ class _JoinedArms:
             }
         )
         if control in rare or set(np.concatenate(labels)) <= {control, *rare}:
-            raise IdumError(f"Control and an offer each need {FEWEST_ROWS} rows.")
+            raise TooLittleData(f"Control and an offer each need {FEWEST_ROWS} rows, drawn by lot.")
         got = pl.concat(
             pl.Series(roles.treatment, names).gather(each.arms.received)
             for names, each in zip(labels, experiments, strict=True)
@@ -148,7 +149,9 @@ class _JoinedArms:
         of_received, every_arm = map(np.concatenate, zip(*parts, strict=True))
         findings = size_findings(arms, roles)
         if rare:
-            message = f"Left out, with under {FEWEST_ROWS} rows in all the logs: {listed(rare)}."
+            message = (
+                f"Left out, with under {FEWEST_ROWS} rows to compare with control: {listed(rare)}."
+            )
             findings.append(new_finding("rare_arms", message))
         if arms.largest_amount:  # A log's own sizes may be the means of groups.
             tried = [each.arms.largest_amount or 0 for each in experiments]

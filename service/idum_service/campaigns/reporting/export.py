@@ -1,31 +1,36 @@
 """A campaign's decisions as the next log: `idum train` takes the file as it is."""
 
-import json
-import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import polars as pl
 import sqlalchemy as sa
 
 from idum.allocation.money import UNIT
-from idum.bundle.manifest import Manifest
+from idum.bundle.files import Bundle
 from idum.bundle.store import Store
 from idum.errors import Conflict
 from idum.features.logged import as_logged
-from idum.tables.export_columns import PREFIX, PROPENSITY, chance_column
+from idum.features.schema import Feature
+from idum.tables import values
+from idum.tables.campaign_logs import DEFAULT_NAMES, OFFER, OUTCOME, USER
+from idum.tables.export_columns import DECIDED, PREFIX, PROPENSITY, chance_column
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.storage import Ledger
 from idum_service.campaigns.policy.reconsideration import first_chances
 from idum_service.campaigns.reporting.completeness import Reports
+from idum_service.campaigns.reporting.next_command import next_steps
 from idum_service.database.tables import decisions
 
 PAGE_ROWS = 20_000
+MOST_FIELDS = 1_000
+"""Beside the model's features. Callers who send more are using names as values."""
 _READ = {
-    "serial": pl.Int64,
     "user_id": pl.String,
     "features": pl.String,
     "offer": pl.String,
@@ -37,15 +42,29 @@ _READ = {
     "decided": pl.Float64,
     "reconsidered": pl.Boolean,
 }
+_CHANCE = PREFIX + "received_chance"
+_field_names = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Names(NamedTuple):
+    """What the model's own log calls its columns, and control."""
+
+    id: str
+    treatment: str
+    outcome: str
+    control: str
+    propensity: str
 
 
 @dataclass(frozen=True)
 class Export:
-    """Its columns have the names of the model's own log. Deleted users are left out of a log."""
+    """It has every field that was sent. Deleted users are left out of a log."""
 
     ledger: Ledger
+    store: Store
     campaign: Campaign
-    manifest: Manifest
+    bundle: Bundle | None
+    """None for a campaign with no model."""
     until: float
     """The outcomes of decisions up to this time are final."""
     everything: bool
@@ -57,8 +76,11 @@ class Export:
     def of(cls, ledger: Ledger, store: Store, name: str, everything: bool = False) -> Self:
         with ledger.database.reading() as connection:
             campaign = ledger.read(connection, name)
-            reports = Reports.read(connection, campaign, ledger.clock())
-        manifest = store.open(campaign.model).manifest
+            # Outcomes that were declared final are read as they will be when their windows close.
+            declared = campaign.state.final_until
+            closes = declared and declared + campaign.terms.outcome_window.total_seconds() + 1e-3
+            reports = Reports.read(connection, campaign, max(ledger.clock(), closes))
+        bundle = store.open(campaign.model) if campaign.model else None
         refusal = reports.refusal(closed_only=True)
         if refusal and not everything:
             raise Conflict(f"This log would teach a false effect. {refusal.cause}")
@@ -68,40 +90,66 @@ class Export:
                 "`campaign outcomes`, or write the decisions alone with --all (?all=true)."
             )
         trusted = reports.has_outcomes and not refusal
-        return cls(ledger, campaign, manifest, reports.until, everything, trusted)
+        return cls(ledger, store, campaign, bundle, reports.until, everything, trusted)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.bundle.manifest.features if self.bundle else ()
+
+    @cached_property
+    def names(self) -> Names:
+        given = DEFAULT_NAMES
+        if self.bundle:
+            columns = self.bundle.manifest.settings["columns"]
+            given = {role: str(columns.get(role) or name) for role, name in given.items()}
+        taken = [given["treatment"], given["outcome"], *(f.name for f in self.features)]
+        id, propensity = (PREFIX * (name in taken) + name for name in (given["id"], PROPENSITY))
+        return Names(id, given["treatment"], given["outcome"], given["control"], propensity)
+
+    @cached_property
+    def other_fields(self) -> list[str]:
+        """Those that the model does not read, but for any whose name has another use in a log."""
+        sent: Counter[str] = Counter()
+        for page in self._read("features"):
+            kinds = Counter(tuple(_field_names(text or "{}")) for text in page["features"])
+            for fields, users in kinds.items():
+                sent.update(dict.fromkeys(fields, users))
+        names = self.names
+        roles = [names.id, names.treatment, names.outcome, names.propensity]
+        read = {feature.name for feature in self.features}
+        return [
+            name
+            for name, _ in sent.most_common(MOST_FIELDS + len(read))
+            if name not in read and values.is_name(name)
+            if not (name.startswith(PREFIX) or values.names_like(name, roles))
+        ]
+
+    def next_steps(self, path: Path) -> list[str]:
+        """What to tell a user who has written this log to `path`."""
+        return next_steps(self, path)
 
     def train_command(self, path: Path) -> str:
-        manifest = self.manifest
-        flags = {
-            "treatment": manifest.treatment,
-            "control": manifest.control,
-            "outcome": manifest.outcome,
-            "id": self.id_column,
-            "propensity": self.propensity_column,
-        }
-        words = [part for flag, text in flags.items() for part in (f"--{flag}", text)]
-        words += ["--lower-is-better"] * manifest.lower_is_better
-        return shlex.join(["idum", "train", str(path), *words])
-
-    @property
-    def id_column(self) -> str:
-        return self._free(self.manifest.settings["columns"]["id"] or "id")
-
-    @property
-    def propensity_column(self) -> str:
-        return self._free(PROPENSITY)
-
-    def _free(self, name: str) -> str:
-        taken = [
-            self.manifest.treatment,
-            self.manifest.outcome,
-            *(f.name for f in self.manifest.features),
-        ]
-        return PREFIX + name if name in taken else name
+        return self.next_steps(path)[-1]
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """In the order decided. The first is given even if it is empty."""
-        query = sa.select(*decisions.c[tuple(_READ)]).where(
+        """`pages`, under the names of the model's own log."""
+        names = self.names
+        renamed = {
+            USER: names.id,
+            OFFER: names.treatment,
+            OUTCOME: names.outcome,
+            _CHANCE: names.propensity,
+        }
+        for page in self.pages():
+            yield page.with_columns(pl.col(OFFER).fill_null(names.control)).rename(renamed)
+
+    def pages(self) -> Iterator[pl.DataFrame]:
+        """In the order decided, as `CampaignLog.rows`. The first is given even if it is empty."""
+        return map(self._as_log, self._read(*_READ))
+
+    def _read(self, *columns: str) -> Iterator[pl.DataFrame]:
+        schema = {"serial": pl.Int64} | {name: _READ[name] for name in columns}
+        query = sa.select(*decisions.c[tuple(schema)]).where(
             decisions.c.campaign + 0 == self.campaign.id
         )
         if not self.everything:
@@ -112,7 +160,7 @@ class Export:
                 rows = connection.execute(
                     query.where(decisions.c.serial > after).order_by("serial").limit(PAGE_ROWS)
                 ).all()
-            yield self._as_log(pl.DataFrame(list(map(tuple, rows)), _READ, orient="row"))
+            yield pl.DataFrame(list(map(tuple, rows)), schema, orient="row")
             if len(rows) < PAGE_ROWS:
                 return
             after = rows[-1].serial
@@ -120,12 +168,12 @@ class Export:
     def _chances(
         self, logged: str, offer: str | None, reason: str, reconsidered: bool
     ) -> dict[str, float]:
+        chances: dict[str, float] = msgspec.json.decode(logged)
         if self.campaign.state.reconsidered and not reconsidered:
-            return first_chances(json.loads(logged), offer, reason, self.campaign.terms.holdout)
-        return json.loads(logged)
+            return first_chances(chances, offer, reason, self.campaign.terms.holdout)
+        return chances
 
     def _as_log(self, page: pl.DataFrame) -> pl.DataFrame:
-        manifest = self.manifest
         offers = list(self.campaign.terms.offers)
         records = [msgspec.json.decode(text or "{}") for text in page["features"]]
         kinds = page.select("chances", "offer", "reason", "reconsidered").rows()
@@ -137,21 +185,19 @@ class Export:
         ]
         closed = (pl.col("decided") <= self.until) & self.absent_is_zero
         return page.select(
-            pl.col("user_id").alias(self.id_column),
-            *as_logged(manifest.features, records, page["decided"]),
-            pl.col("offer").fill_null(manifest.control).alias(manifest.treatment),
+            pl.col("user_id").alias(USER),
+            *as_logged(self.features, self.other_fields, records, page["decided"]),
+            pl.col("offer").alias(OFFER),
             pl.when(closed)
             .then(pl.col("outcome").fill_null(0))
             .otherwise("outcome")
-            .alias(manifest.outcome),
-            pl.Series(self.propensity_column, received, pl.Float64),
+            .alias(OUTCOME),
+            pl.Series(_CHANCE, received, pl.Float64),
             *(
                 pl.Series(chance_column(offer), [chance[offer] for chance in chances], pl.Float64)
                 for offer in offers
             ),
             (pl.col("charged") / UNIT).alias(f"{PREFIX}cost"),
             pl.col("reason", "model").name.prefix(PREFIX),
-            pl.from_epoch((pl.col("decided") * 1000).cast(pl.Int64), "ms").alias(
-                f"{PREFIX}decided"
-            ),
+            pl.from_epoch((pl.col("decided") * 1000).cast(pl.Int64), "ms").alias(DECIDED),
         )
