@@ -25,6 +25,9 @@ def evaluate(
     outcome: o.OutcomeAsTrained = None,
     columns: ColumnFlags,
     rule: RuleFlags,
+    against: Annotated[
+        str | None, o.column("The offer that your own rule gives each user, to compare with.")
+    ] = None,
     version: o.Version = None,
     store: o.StoreFolder = None,
     encoding: o.Encoding = None,
@@ -44,6 +47,7 @@ def evaluate(
             outcome=outcome,
             **columns,
             **rule_arguments(rule),
+            against=against,
         )
     if json:
         return print_json(result)
@@ -53,6 +57,8 @@ def evaluate(
     figures.print_assessment(result, outcome or model.manifest.outcome)
     if result["policy"]:
         say(figures.policy_line(result["policy"]))
+    if result["against"]:
+        figures.print_against(result["against"])
     return figures.print_environments(result["by_environment"] or {})
 
 

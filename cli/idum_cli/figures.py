@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from idum.metrics.results import AuditedSummary, Comparison, PolicyFigures, Stability
+from idum.metrics.results import AgainstRule, AuditedSummary, Comparison, PolicyFigures, Stability
 from idum.metrics.wording import FIGURE_NAMES, format_interval, per_thousand, verdict, worded
 from idum_cli.output import print_table, say
 
@@ -50,7 +50,25 @@ def print_environments(by_arm: dict[str, Stability]) -> None:
 def policy_line(policy: PolicyFigures) -> str:
     totals = {"an extra outcome": policy["incremental"], "a profit": policy.get("profit")}
     gains = [f"{name} of {format_interval(total, 1)}" for name, total in totals.items() if total]
-    return f"{policy['offers']:,} offers for {policy['spend']:,.2f} give {', and '.join(gains)}."
+    cost = f" for {policy['spend']:,.2f}" if policy["spend"] else ""
+    return f"{policy['offers']:,} offers{cost} give {', and '.join(gains)}."
+
+
+def print_against(against: AgainstRule) -> None:
+    say()
+    say(f"Your rule ({against['column']}): {policy_line(against['rule'])}")
+    say(f"The model: {policy_line(against['model'])}")
+    what = "profit" if "profit_difference" in against else "outcome"
+    if lead := against.get("profit_difference", against["difference"]):
+        found = "This log cannot tell them apart"
+        if lead["low"] > 0 or lead["high"] < 0:
+            found = f"The model is {'better' if lead['low'] > 0 else 'worse'} than your rule"
+        say(f"{found}: its {what} less the rule's is {format_interval(lead, 1)}.")
+    if against["unmeasured"]:
+        say(
+            f"{against['unmeasured']:,} of the rule's offers are left out, since this log gave "
+            "those users no chance of them."
+        )
 
 
 def print_comparison(result: Comparison) -> None:

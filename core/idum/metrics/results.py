@@ -139,11 +139,25 @@ class PolicyFigures(TypedDict):
     profit: NotRequired[Interval | None]
 
 
+class AgainstRule(TypedDict):
+    """A model beside the team's own rule, on the same users. These are totals."""
+
+    column: str
+    rule: PolicyFigures
+    model: PolicyFigures
+    difference: Interval | None
+    """The model's extra outcomes less the rule's, with a paired interval."""
+    profit_difference: NotRequired[Interval | None]
+    unmeasured: int
+    """Users who had no chance in this log of the rule's offer. They count as getting none."""
+
+
 class Evaluation(AuditedSummary):
     """A stored model's figures on another log."""
 
     model: str
     policy: PolicyFigures | None
+    against: AgainstRule | None
 
 
 class Difference(TypedDict):

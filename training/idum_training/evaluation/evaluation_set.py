@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from idum.allocation import Rule, allocate
+from idum.arrays import Integers
 from idum.bundle.manifest import Manifest
-from idum.errors import IdumError, listed
+from idum.errors import IdumError, listed, quoted
 from idum.features.schema import Feature, describe
 from idum.metrics import results
 from idum.metrics.assessment import Assessment
@@ -39,13 +40,30 @@ class EvaluationSet:
     findings: list[Finding]
 
     @classmethod
-    def of(cls, table: Table, models: Sequence[Model], given: EvaluationRoles) -> "EvaluationSet":
-        """Columns have the names that they had in training, unless `given` gives others."""
+    def of(
+        cls,
+        table: Table,
+        models: Sequence[Model],
+        given: EvaluationRoles,
+        against: str | None = None,
+    ) -> "EvaluationSet":
+        """Columns have the names that they had in training, unless `given` gives others.
+
+        The column `against` holds a rule that may have chosen who got an offer, so it is adjusted
+        for as a feature is.
+        """
         manifests = [model.manifest for model in models]
         if len({manifest.lower_is_better for manifest in manifests}) > 1:
             raise IdumError("One of these models is to lower its outcome, and another to raise it.")
         roles = _roles(table, manifests[0], given)
         features = _features(table, manifests)
+        if against and not find_column(against, [feature.name for feature in features]):
+            if find_column(against, roles.named):
+                raise IdumError(
+                    f"Column {quoted(against)} has another role. --against needs a column of its "
+                    "own, with the offer that your rule would give each user."
+                )
+            features.append(describe(table.read()[against], categorical=True))
         log = read_log(table, roles, features)
         findings = list(log.findings)
         seen = np.any([learnt_from(model, table, log) for model in models], 0)
@@ -90,29 +108,36 @@ class EvaluationSet:
 
         The second result holds each user's part of the gain, for paired comparisons.
         """
+        return self.figures(*self.allocated(self.as_tried(manifest), scores, rule), rule.value)
+
+    def as_tried(self, manifest: Manifest) -> Manifest:
+        """The manifest with this log's arms, as the scores from `assess` have them."""
+        return manifest.model_copy(update={"arms": self.log.arms.names})
+
+    def allocated(self, manifest: Manifest, scores: Scores, rule: Rule) -> tuple[Integers, float]:
+        """The arm that the rule gives each user (0 for none), and what it spends."""
         names = self.log.arms.names
-        users = len(scores.ood)
         rule = rule.model_copy(update={"force": True})  # Judging a policy spends nothing.
-        allocation = allocate(
-            manifest.model_copy(update={"arms": names}), scores, list(map(str, range(users))), rule
+        allocation = allocate(manifest, scores, list(map(str, range(len(scores.ood)))), rule)
+        arm = allocation.assignments["offer"].replace_strict(
+            names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64
         )
-        codes = (
-            allocation.assignments["offer"]
-            .replace_strict(names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64)
-            .to_numpy()
-        )
-        gain = self.dr_scores.mean(
-            users * (codes > 0) * self.dr_scores.effects[np.arange(users), codes - 1]
-        )
+        return arm.to_numpy(), float(allocation.spend)
+
+    def figures(
+        self, arm: Integers, spend: float, value: float | None
+    ) -> tuple[results.PolicyFigures, Mean]:
+        """`policy`, for users who are given these arms."""
+        users = len(arm)
+        effects = self.dr_scores.effects[np.arange(users), arm - 1]
+        gain = self.dr_scores.mean(users * (arm > 0) * effects)
         figures: results.PolicyFigures = {
-            "offers": int(np.count_nonzero(codes)),
-            "spend": float(allocation.spend),
+            "offers": int(np.count_nonzero(arm)),
+            "spend": spend,
             "incremental": gain.interval(),
         }
-        if rule.value is not None:
-            figures["profit"] = self.dr_scores.mean(
-                rule.value * gain.values - float(allocation.spend)
-            ).interval()
+        if value is not None:
+            figures["profit"] = self.dr_scores.mean(value * gain.values - spend).interval()
         return figures, gain
 
 

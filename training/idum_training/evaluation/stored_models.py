@@ -10,6 +10,7 @@ from idum.tables import Source, Table
 from idum_training.audit.summary import design_figures
 from idum_training.data.roles import EvaluationRoles
 from idum_training.evaluation.evaluation_set import EvaluationSet
+from idum_training.evaluation.own_rule import against_rule
 
 
 def evaluate(
@@ -20,18 +21,22 @@ def evaluate(
     budget: Amount | None = None,
     top_k: int | None = None,
     value: float | None = None,
+    against: str | None = None,
     **roles: Unpack[EvaluationRoles],
 ) -> results.Evaluation:
     """The model's verdict and figures on another log, with intervals.
 
-    With a budget or `top_k`, the result also has `policy`. `roles` are needed only where the log's
-    columns differ from those in training.
+    With a budget or `top_k`, the result also has `policy`. `against` names a column with the offer
+    that your own rule gives each user, to compare the model with. `roles` are needed only where
+    the log's columns differ from those in training.
     """
     if unknown := roles.keys() - EvaluationRoles.__annotations__.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
-    rule = Rule.optional(offers, budget, top_k, value)
+    as_the_rule_spends = against is not None and budget is None and top_k is None
+    rule = None if as_the_rule_spends else Rule.optional(offers, budget, top_k, value)
     table = Table.of(data, roles.get("id")).in_memory()
-    evaluation_set = EvaluationSet.of(table, [model], roles)
+    column = None if against is None else table.column(against)
+    evaluation_set = EvaluationSet.of(table, [model], roles, column)
     assessment, scores = evaluation_set.assess(model)
     return {
         "model": model.version,
@@ -39,6 +44,11 @@ def evaluate(
         "lower_is_better": model.manifest.lower_is_better,
         "design": design_figures(evaluation_set.design),
         "policy": None if rule is None else evaluation_set.policy(model.manifest, scores, rule)[0],
+        "against": None
+        if column is None
+        else against_rule(
+            evaluation_set, model.manifest, scores, column, offers, budget, top_k, value
+        ),
         "by_environment": evaluation_set.log.by_environment(assessment),
         "findings": evaluation_set.findings,
     }

@@ -1,0 +1,125 @@
+"""Set a model against the team's own rule, on the same users and for the same outlay."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from idum.allocation import Offer, Rule
+from idum.allocation.money import as_money
+from idum.allocation.offer_values import OfferValues
+from idum.allocation.rule import Amount, OfferCosts
+from idum.arrays import Floats, Integers
+from idum.bundle.manifest import Manifest
+from idum.errors import IdumError, listed, quoted
+from idum.metrics.results import AgainstRule
+from idum.scoring.scorer import Scores
+from idum.tables import find_column, values
+from idum_training.data.arms import Arms
+from idum_training.evaluation.evaluation_set import EvaluationSet
+
+PRICE_ROUNDS = 50
+
+
+def against_rule(
+    judged: EvaluationSet,
+    manifest: Manifest,
+    scores: Scores,
+    column: str,
+    offers: OfferCosts | None,
+    budget: Amount | None,
+    top_k: int | None,
+    value: float | None,
+) -> AgainstRule:
+    """`column` holds the offer that the rule gives each user. `scores` are as `assess` gives them.
+
+    The model may spend the `budget` or `top_k` if there is one, and otherwise what the rule spends.
+    With no costs to go by, it gives out as many of each offer as the rule does.
+    """
+    log = judged.log
+    wanted = _rule_arms(judged.table.read()[column], log.arms)[log.source_row]
+    measured = judged.dr_scores.possible[np.arange(len(wanted)), wanted - 1]
+    theirs = wanted * measured
+    unlimited = budget is None and top_k is None
+    rule = Rule.of(offers, budget, len(theirs) if unlimited else top_k, value)
+    manifest = judged.as_tried(manifest)
+    spend = 0
+    if rule.offers is not None:
+        spend = _cost(theirs, manifest, scores, rule.offers_for(manifest), column)
+
+    if unlimited and rule.offers is None:
+        ours, our_spend = _as_many_of_each(theirs, scores), 0.0
+    else:
+        same_outlay = {"budget": as_money(spend), "top_k": None} if unlimited else {}
+        ours, our_spend = judged.allocated(manifest, scores, rule.model_copy(update=same_outlay))
+    their_figures, their_gain = judged.figures(theirs, float(as_money(spend)), value)
+    our_figures, our_gain = judged.figures(ours, our_spend, value)
+    lead = our_gain - their_gain
+    result: AgainstRule = {
+        "column": column,
+        "rule": their_figures,
+        "model": our_figures,
+        "difference": lead.interval(),
+        "unmeasured": int(np.count_nonzero(wanted != theirs)),
+    }
+    if value is not None:
+        profit = value * lead.values - (our_spend - their_figures["spend"])
+        result["profit_difference"] = replace(lead, values=profit).interval()
+    return result
+
+
+def _rule_arms(column: pl.Series, arms: Arms) -> Integers:
+    """[rows]: 0 for control or a blank, 1 for the first arm. With one arm, yes or no will do."""
+    codes = {values.loosely(label): code for code, label in enumerate(arms.labels)}
+    codes = {"none": 0, "0": 0} | codes
+    if len(arms.names) == 1:
+        codes = {word: int(truth) for word, truth in values.TRUTH.items()} | {"1": 1} | codes
+    labels = values.labels(column).fill_null(arms.control)
+    spellings = labels.unique().sort()
+    if unknown := [label for label in spellings if values.loosely(label) not in codes]:
+        raise IdumError(
+            f"Column {quoted(column.name)} has {listed(unknown, 5)}, which this log did not try. "
+            f"--against needs the arm that your rule gives each user: {listed(arms.labels)}."
+        )
+    given = [codes[values.loosely(label)] for label in spellings]
+    return labels.replace_strict(spellings, given, return_dtype=pl.Int64).to_numpy()
+
+
+def _cost(
+    arm: Integers, manifest: Manifest, scores: Scores, offers: Mapping[str, Offer], column: str
+) -> int:
+    """In units of money. An offer charged on conversion costs what the model expects it to."""
+    used = [manifest.arms[code - 1] for code in np.unique(arm[arm > 0])]
+    if unpriced := [name for name in used if not find_column(name, offers)]:
+        raise IdumError(
+            f"Column {quoted(column)} gives {listed(unpriced)}. Add its cost with --offer."
+        )
+    costs = OfferValues.of(manifest, scores, offers, None).costs
+    given = np.array([None, *manifest.arms])[arm]
+    return sum(int(cost[given == name].sum()) for name, cost in zip(offers, costs.T, strict=True))
+
+
+def _as_many_of_each(arm: Integers, scores: Scores) -> Integers:
+    """[rows]: the offers in `arm`, moved to the users whom they are predicted to move most.
+
+    Each offer in turn takes the price at which just so many users prefer it (dual coordinate
+    descent on the transportation problem). The last round hands out exactly that many.
+    """
+    counts = np.bincount(arm, minlength=1 + scores.uplift.shape[1])
+    worst = scores.uplift.min() - np.ptp(scores.uplift) - 1
+    gains = np.pad(np.where(scores.supported, scores.uplift, worst), ((0, 0), (1, 0)))
+    prices = np.where(counts > 0, 0.0, np.inf)
+    prices[0] = 0
+    offers = np.flatnonzero(counts[1:]) + 1
+
+    def margins(offer: int) -> Floats:
+        return gains[:, offer] - np.delete(gains - prices, offer, 1).max(1)
+
+    for offer in np.tile(offers, PRICE_ROUNDS if len(offers) > 1 else 1):
+        prices[offer] = np.partition(margins(offer), -counts[offer])[-counts[offer]]
+    chosen = np.zeros(len(arm), np.int64)
+    for offer in offers:
+        free = np.flatnonzero(chosen == 0)
+        chosen[free[np.argsort(-margins(offer)[free], kind="stable")[: counts[offer]]]] = offer
+    return chosen
