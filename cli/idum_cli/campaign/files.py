@@ -132,10 +132,12 @@ def outcomes(
 ) -> None:
     """Record each user's total outcome, whether or not they got an offer."""
     from idum_service.campaigns.ledger.outcomes import record_table
+    from idum_service.campaigns.reporting import watch
 
     table = o.open_table(data, encoding, id)
     with open_ledger(store) as ledger:
         counts = record_table(ledger, name, table, id, outcome, complete, allow_unmatched)
+        watch.look(ledger, name)
         after = ledger.settled(name)
         if json:
             money = after.spend(ledger.clock()).model_dump()

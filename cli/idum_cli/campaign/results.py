@@ -25,7 +25,10 @@ def readout(
         result.detail
         + f" Provisional: {result.open_windows:,} outcome windows are open." * result.provisional
     )
-    return print_table(["", "Estimate (95% interval)"], readout_views.figures(result).items())
+    print_table(["", "Estimate (95% interval)"], readout_views.figures(result).items())
+    say()
+    header, *rows = readout_views.offer_rows(result)
+    return print_table(header, rows)
 
 
 def export(
@@ -50,4 +53,5 @@ def export(
         * (left_out > 0)
     )
     if rows and not everything:
-        say(log.train_command(out))
+        for line in log.next_steps(out):
+            say(line)

@@ -17,6 +17,7 @@ from idum.drift.detection import DriftReport
 from idum.scoring.scorer import Scorer
 from idum.settings import Settings
 from idum_service.campaigns.ledger.storage import Ledger
+from idum_service.campaigns.reporting.watch import Watcher
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.features.store import FeatureStore
 from idum_service.monitoring import metrics
@@ -24,6 +25,7 @@ from idum_service.monitoring.drift_windows import Monitor
 from idum_service.scoring.batches import LoadedModel
 
 POLL_SECONDS = 0.5
+WATCH_SECONDS = 2
 TRIM_SECONDS = 10
 MODELS_KEPT = 16
 """The current model, and those that campaigns began with."""
@@ -73,10 +75,11 @@ class Worker:
         return model.monitor.report()
 
     async def run_background_jobs(self) -> None:
-        """Follow promotions, save drift counts and give back memory, until cancelled."""
+        """Follow promotions, save drift counts, watch effects and free memory, until cancelled."""
         await asyncio.gather(
             _repeat(self._follow_promotion, "The model was not changed."),
             _repeat(self._flush, "Drift counts are waiting for the database."),
+            _repeat(Watcher(self.ledger).catch_up, "The effect was not looked at.", WATCH_SECONDS),
             _repeat(_trim_heap, "Free memory was not given back.", TRIM_SECONDS),
         )
 

@@ -13,7 +13,7 @@ PSI_HELP = "The recent window against the training reference."
 def drift_gauges(report: DriftReport) -> Iterator[Gauge]:
     yield Gauge(
         "idum_drift_status",
-        "0 stable, 1 drift that the model does not depend on, 2 drift that it does.",
+        "0 stable, 1 harmless drift, 2 drift that the model depends on, or a lost effect.",
         LEVELS[report["status"]],
     )
     yield Gauge(

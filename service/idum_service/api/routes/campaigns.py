@@ -24,7 +24,7 @@ from idum_service.api.worker import Worker
 from idum_service.campaigns import lifecycle, locations
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import exclusions, outcomes
-from idum_service.campaigns.reporting import readout_views
+from idum_service.campaigns.reporting import readout_views, watch
 from idum_service.campaigns.reporting.export import Export
 from idum_service.campaigns.reporting.readout import Readout, readout
 from idum_service.campaigns.reporting.status import CampaignStatus
@@ -126,6 +126,7 @@ def post_outcomes(name: str, body: OutcomesRequest, worker: CurrentWorker) -> Ou
         complete=body.complete,
         allow_unmatched=body.allow_unmatched,
     )
+    watch.look_if_quick(worker.ledger, name, counts["recorded"])
     spend = worker.ledger.settled(name).spend(worker.ledger.clock())
     return OutcomesResponse(**counts, **dict(spend))
 

@@ -8,10 +8,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import PlainTextResponse
 
 from idum.bundle.manifest import Manifest
-from idum.drift.detection import DriftReport
 from idum_service.api.routing import CurrentWorker, JsonRoute
 from idum_service.api.schemas.status import Health, Readiness
-from idum_service.campaigns.reporting.gauges import campaign_gauges
+from idum_service.campaigns.reporting.effect_report import WatchedDrift, with_effect
+from idum_service.campaigns.reporting.gauges import campaign_gauges, effect_gauges
 from idum_service.campaigns.reporting.status import CampaignStatus
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.monitoring import metrics
@@ -41,9 +41,11 @@ def readiness(worker: CurrentWorker) -> Readiness:
 
 
 @router.get("/drift")
-def drift(worker: CurrentWorker, model: str | None = None) -> DriftReport:
-    """Whether recent users are like those that the model learnt from, over all workers."""
-    return worker.drift(model)
+def drift(worker: CurrentWorker, model: str | None = None) -> WatchedDrift:
+    """Whether recent users are like those in training, and offers still have their effect."""
+    report = worker.drift(model)
+    manifest = worker.model(report["model"]).scorer.manifest
+    return with_effect(report, manifest, worker.ledger.all(), worker.ledger.clock())
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -52,5 +54,10 @@ def prometheus(worker: CurrentWorker) -> Response:
     gauges = []
     with suppress(DatabaseUnavailable):
         statuses = [CampaignStatus.of(each, worker.ledger.clock()) for each in worker.ledger.all()]
-        gauges = [*drift_gauges(worker.drift()), *campaign_gauges(statuses)]
+        report = drift(worker)
+        gauges = [
+            *drift_gauges(report),
+            *campaign_gauges(statuses),
+            *effect_gauges(report["effect"]),
+        ]
     return Response(metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

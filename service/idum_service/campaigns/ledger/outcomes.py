@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
+from idum.arrays import Floats
 from idum.errors import IdumError, quoted
 from idum.tables import Table, values
 from idum.tables.ids import check_distinct, user_ids
@@ -18,6 +19,8 @@ from idum_service.database import joins
 from idum_service.database.tables import decisions
 
 CHUNK_USERS = 10_000
+SMALLEST, LARGEST = 1e-50, 1e15
+"""The readout adds up the outcomes' cubes, and PostgreSQL fails on one that no float holds."""
 
 
 class Recorded(TypedDict):
@@ -50,7 +53,8 @@ def record(
     check_distinct(ids, "An outcome is the user's total, so add theirs up first.")
     in_words = in_words or any(type(outcome) is bool for outcome in outcomes)
     facts = ledger.settled(name).state.facts
-    if problem := wrong_kind(facts, np.array(outcomes, float), in_words):
+    numbers = np.array(outcomes, float)
+    if problem := wrong_kind(facts, numbers, in_words) or _out_of_range(numbers):
         raise IdumError(f"{problem} Nothing was stored.")
     users = ledger.database.keyed(ids)
     if not allow_unmatched:
@@ -63,7 +67,15 @@ def record(
         _commit(ledger, name, chunk, totals, counts)
     if complete:
         with ledger.locked(name) as (connection, campaign):
-            reservations.release_unconverted(connection, campaign, ledger.clock())
+            now = ledger.clock()
+            reservations.release_unconverted(connection, campaign, now)
+            if not any(offer.deferred for offer in campaign.terms.offers.values()):
+                # With no reservation to free, the flag can only mean that the outcomes are final.
+                campaign.state.final_until = max([now, *campaign.state.clocks])
+            campaign.state.complete_until = campaign.closed_until(now)
+            campaign.state.outcomes_stored += (
+                1  # The word is news to the watch, with no outcome too.
+            )
     return counts
 
 
@@ -101,6 +113,14 @@ def record_table(
         in_words=any(values.folded(text) in values.TRUTH for text in spellings),
         chunk_users=CHUNK_USERS,
     )
+
+
+def _out_of_range(outcomes: Floats) -> str | None:
+    sizes = np.abs(outcomes)
+    strange = outcomes[(sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))]
+    if not len(strange):
+        return None
+    return f"An outcome is 0, or from {SMALLEST:g} to {LARGEST:g} in size; got {strange[0]:g}."
 
 
 def _check_ids(ledger: Ledger, name: str, users: Keyed, strict: bool) -> None:
@@ -141,5 +161,6 @@ def _commit(
             updates.append((outcome, charged, row.serial))
             found.add(key)
         ledger.update_rows(connection, decisions, ("outcome", "charged"), updates)
+        campaign.state.outcomes_stored += len(updates)
     counts["recorded"] += len(found)
     counts["unknown"] -= len(found)

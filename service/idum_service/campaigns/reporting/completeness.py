@@ -14,20 +14,25 @@ lottery, so zeros that were filled in cannot excuse it.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from idum.arrays import Floats
 from idum.errors import quoted
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.outcome_kinds import wrong_kind
+from idum_service.campaigns.reporting.effect import NEARLY_ALL, Cohort, Stage
+from idum_service.campaigns.reporting.ledger_sums import LedgerSums
+from idum_service.campaigns.reporting.sums import Sums
 from idum_service.database.tables import decisions
 
 EVIDENCE = math.log(1e4)
 """By Chernoff's bound, luck passes this log likelihood ratio less than once in 10,000."""
-NEARLY_ALL = 0.95
 NEARLY_NONE = 0.05
 STRAYS = 2
 """So many outcomes in a group are as good as none."""
@@ -43,10 +48,7 @@ RefusalCode = Literal[
     "sample_ratio",
     "too_few_buyers",
 ]
-_GROUPS = pl.Schema(
-    dict.fromkeys(["held", "reconsidered", "open", "later"], pl.Boolean)
-    | {"intended": pl.String, "offer": pl.String, "outcome": pl.Float64, "users": pl.Int64}
-)
+SAMPLE_OUTCOMES = 10_000
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,7 @@ class Tally:
 
     @classmethod
     def of(cls, groups: pl.DataFrame, *conditions: pl.Expr) -> Self:
-        users, outcome = pl.col("users"), pl.col("outcome")
-        sums = groups.filter(*conditions).select(
-            users=users.sum(),
-            reported=users.filter(outcome.is_not_null()).sum(),
-            buyers=users.filter(outcome != 0).sum(),
-        )
-        return cls(*sums.row(0))
+        return cls(*groups.filter(*conditions).select(pl.sum("users", "reported", "buyers")).row(0))
 
     @property
     def is_whole(self) -> bool:
@@ -86,60 +82,123 @@ class Tally:
 
 @dataclass(frozen=True)
 class Reports:
-    """A campaign's users, counted by group and outcome. Any yes/no campaign is a few rows."""
+    """What has been reported of a campaign's users, and for whom reports are still to come."""
 
     campaign: Campaign
+    sums: LedgerSums
     groups: pl.DataFrame
-    """`users` for each `intended` offer, `offer` and `outcome`, and for each of four flags: `held`
-    out, `reconsidered`, with an `open` window, and decided `later` than anyone with an outcome."""
+    """Those of the `sums`, with three more flags. The users' outcomes are still `open`; they were
+    decided `later` than anyone with an outcome; or one group's reports stop before them, so that
+    they are `awaited`."""
     until: float
     """The outcomes of decisions up to this time are final."""
+    horizon: float
+    """Decisions up to this time can be compared: no group's reports stop short of it."""
+    sample: Floats
+    """Some of the outcomes that are not 0, by which their kind is told."""
 
     @classmethod
-    def read(cls, connection: sa.Connection, campaign: Campaign, now: float) -> Self:
-        column = decisions.c
-        until = campaign.closed_until(now)
-        ours = column.campaign == campaign.id
-        last = sa.select(column.decided).where(ours, column.outcome.is_not(None))
-        reported_until = connection.scalar(last.order_by(column.decided.desc()).limit(1))
-        kinds = [
-            column.reason == "holdout",
-            column.reconsidered,
-            column.decided > until,
-            column.decided > (reported_until or 0.0),
-            column.intended,
-            column.offer,
-            column.outcome,
+    def read(
+        cls, connection: sa.Connection, campaign: Campaign, now: float, cuts: Iterable[float] = ()
+    ) -> Self:
+        """`cuts` are the times that `cohorts` may be asked to begin after."""
+        closed_until = campaign.closed_until(now)
+        last = _last_report(connection, campaign)
+        ends = [
+            (group, _last_report(connection, campaign, in_sql, decisions.c.decided <= last))
+            for group, in_sql in _groups_that_report(campaign)
         ]
-        labelled = [kind.label(f"kind{i}") for i, kind in enumerate(kinds)]
-        query = sa.select(*labelled, sa.func.count()).where(ours).group_by(*labelled)
-        groups = pl.DataFrame(list(map(tuple, connection.execute(query))), _GROUPS, orient="row")
+        cuts = [*cuts, closed_until, campaign.state.complete_until, last]
+        sums = LedgerSums.read(connection, campaign, cuts + [end for _, end in ends])
+        after = pl.col("after")
+        groups = sums.groups.with_columns(open=after >= closed_until, later=after >= last)
 
         # A later mailing with no outcome at all has not been reported, whatever the clock says.
-        earlier = Tally.of(groups, ~pl.col("later"))
-        overdue = Tally.of(groups, pl.col("later"), ~pl.col("open")).users
-        if earlier.users and overdue * earlier.reported / earlier.users >= FEWEST_EXPECTED:
-            return cls(campaign, groups.with_columns(open="later"), reported_until or until)
-        return cls(campaign, groups, until)
+        until = closed_until
+        if _is_overdue(groups.filter(~pl.col("later") | ~pl.col("open")), last):
+            until = last
+        stops = [end for group, end in ends if _is_overdue(groups.filter(group), end)]
+        horizon = min([max(last, until), *stops])
+        groups = groups.with_columns(open=after >= until, awaited=after >= horizon)
+        sample = _sample(connection, campaign, groups)
+        return cls(campaign, sums, groups, min(until, horizon), horizon, sample)
 
     @property
     def has_outcomes(self) -> bool:
-        return self.groups["outcome"].count() > 0
+        return bool(self.groups["reported"].sum())
+
+    @property
+    def open_windows(self) -> int:
+        """The users whose outcomes are not final."""
+        return Tally.of(self.groups, pl.col("after") >= self.until).users
+
+    def cohorts(self, since: float = 0.0) -> list[Cohort]:
+        """The decisions after that time, up to the horizon."""
+        stages: dict[Stage, Sums] = {}
+        for after, sums in self.sums.periods.items():
+            if since <= after < self.horizon:
+                stage = self._stage(after)
+                stages[stage] = stages[stage] + sums if stage in stages else sums
+        return [Cohort(stage, sums) for stage, sums in stages.items()]
+
+    def _stage(self, after: float) -> Stage:
+        if after >= self.until:
+            return "open"
+        return "complete" if after < self.campaign.state.complete_until else "closed"
+
+    def up_to_horizon(self) -> Self:
+        return replace(self, groups=self.groups.filter(~pl.col("awaited")))
 
     def refusal(self, closed_only: bool = False) -> Refusal | None:
         """Why the outcomes that there are cannot be trusted, if they cannot."""
-        outcomes = self.groups.drop_nulls("outcome")
-        each = outcomes["outcome"].to_numpy().repeat(outcomes["users"].to_numpy())
-        if problem := wrong_kind(self.campaign.state.facts, each):
+        if problem := wrong_kind(self.campaign.state.facts, self.sample):
             return Refusal("wrong_outcome_kind", problem)
         # Zeros are often sent only once a window has closed, so the two are judged apart.
         reported = self.groups.filter(~pl.col("later"))
         closed, still_open = reported.filter(~pl.col("open")), reported.filter("open")
         again = Tally.of(self.groups, pl.col("reconsidered"))
         for groups in [closed] if closed_only and len(closed) else [closed, still_open]:
-            if refusal := _gap(groups, again, self.campaign):
+            if len(groups) and (refusal := _gap(groups, again, self.campaign)):
                 return refusal
         return None
+
+
+def _groups_that_report(campaign: Campaign) -> list[tuple[pl.Expr, sa.ColumnElement[bool]]]:
+    """The groups whose outcomes may come by ways of their own, each for polars and for SQL."""
+    held, offer = pl.col("held"), pl.col("offer")
+    held_in_sql, offer_in_sql = decisions.c.reason == "holdout", decisions.c.offer
+    return [
+        (held, held_in_sql),
+        (~held & offer.is_null(), ~held_in_sql & offer_in_sql.is_(None)),
+        *((offer == name, offer_in_sql == name) for name in campaign.state.issued),
+    ]
+
+
+def _last_report(
+    connection: sa.Connection, campaign: Campaign, *conditions: sa.ColumnElement[bool]
+) -> float:
+    """The time of the last decision that has an outcome, or 0."""
+    column = decisions.c
+    query = sa.select(column.decided).where(
+        column.campaign == campaign.id, column.outcome.is_not(None), *conditions
+    )
+    return connection.scalar(query.order_by(column.decided.desc()).limit(1)) or 0.0
+
+
+def _is_overdue(groups: pl.DataFrame, last_report: float) -> bool:
+    """At the rate of the users up to the last report, those after it should have had outcomes."""
+    earlier = Tally.of(groups, pl.col("after") < last_report)
+    since = Tally.of(groups, pl.col("after") >= last_report)
+    return earlier.users > 0 and since.users * earlier.reported / earlier.users >= FEWEST_EXPECTED
+
+
+def _sample(connection: sa.Connection, campaign: Campaign, groups: pl.DataFrame) -> Floats:
+    buyers, amounts = groups.select(pl.sum("buyers", "amounts")).row(0)
+    query = sa.select(decisions.c.outcome).where(
+        decisions.c.campaign == campaign.id, decisions.c.outcome.not_in((0.0, 1.0))
+    )
+    some = connection.scalars(query.limit(SAMPLE_OUTCOMES)).all() if amounts else []
+    return np.array([*some, *[1.0] * min(buyers - amounts, SAMPLE_OUTCOMES)])
 
 
 def _gap(groups: pl.DataFrame, again: Tally, campaign: Campaign) -> Refusal | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from prometheus_client.core import GaugeMetricFamily as Gauge
 
+from idum_service.campaigns.reporting.effect_report import Effect, Effects
 from idum_service.campaigns.reporting.status import CampaignStatus
 
 MONEY = {
@@ -19,8 +20,16 @@ CAMPAIGN = MONEY | {
     "decided": "Users with a decision.",
     "held_out": "Those of them in the hold-out.",
     "holdout": "The planned share of the hold-out.",
-    "self_paused": "1 if it paused itself because a feature's feed looked broken.",
+    "self_paused": "1 if it paused itself: for a broken feed, for harm or for loss.",
 }
+EFFECT = {
+    "effect_status": "0 nothing is shown to be wrong, 1 weaker than predicted, 2 loss, 3 harm.",
+    "predicted_uplift": "For each offer made.",
+    "realised_uplift": "For each offer made, so far.",
+    "realised_uplift_low": "The lower end of an interval that holds however often it is read.",
+    "realised_uplift_high": "The upper end of that interval.",
+}
+EFFECT_LEVELS = {"insufficient_data": 0, "consistent": 0, "weaker": 1, "loss": 2, "harm": 3}
 
 
 def campaign_gauges(statuses: Sequence[CampaignStatus]) -> Iterator[Gauge]:
@@ -32,7 +41,31 @@ def campaign_gauges(statuses: Sequence[CampaignStatus]) -> Iterator[Gauge]:
         yield gauge
 
 
+def effect_gauges(effects: Effects) -> Iterator[Gauge]:
+    """For each recent campaign, and for them together. A figure that is not known is left out."""
+    together = _figures(effects)
+    each = {name: _figures(effect) for name, effect in effects["campaigns"].items()}
+    for figure, help in EFFECT.items():
+        yield Gauge(f"idum_{figure}", help, together.get(figure))
+        gauge = Gauge(f"idum_campaign_{figure}", help, labels=["campaign"])
+        for name, figures in each.items():
+            if figure in figures:
+                gauge.add_metric([name], figures[figure])
+        yield gauge
+
+
+def _figures(effect: Effect) -> dict[str, float]:
+    figures = {"effect_status": float(EFFECT_LEVELS[effect["status"]])}
+    if effect["predicted"] is not None:
+        figures["predicted_uplift"] = effect["predicted"]
+    if realised := effect["realised"]:
+        figures["realised_uplift"] = realised["estimate"]
+        figures["realised_uplift_low"] = realised["low"]
+        figures["realised_uplift_high"] = realised["high"]
+    return figures
+
+
 def _value(status: CampaignStatus, figure: str) -> float:
     if figure == "self_paused":
-        return float(status.paused == "out_of_distribution")
+        return float(status.paused not in (None, "by_request"))
     return float(getattr(status, figure))

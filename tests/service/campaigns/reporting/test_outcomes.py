@@ -171,4 +171,4 @@ def test_where_lower_is_better_a_fall_is_the_gain(light_desk):
         500 * fall["estimate"] - float(result["paid"])
     )
     export = Export.of(light_desk.ledger, light_desk.store, "spring")
-    assert export.train_command(Path("next.csv")).endswith(" --lower-is-better")
+    assert export.next_steps(Path("next.csv"))[-1].endswith(" --lower-is-better")

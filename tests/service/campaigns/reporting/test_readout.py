@@ -6,49 +6,29 @@ import pytest
 
 from idum.errors import Conflict, IdumError
 from idum_service.campaigns.ledger import outcomes
-from idum_service.campaigns.reporting.comparison import compare
 from idum_service.campaigns.reporting.export import Export
 from idum_training import simulate
 from tests.support.logs import SHOP_FLAGS, shop_users
 
 
-def campaigns(runs, users, rate, lift, amounts):
-    rng = np.random.default_rng(0)
-    for _ in range(runs):
-        held = rng.random(users) < 0.1
-        y = (rng.random(users) < np.where(held, rate, rate * lift)) * (
-            rng.lognormal(4, 1, users) if amounts else 1.0
-        )
-        yield (
-            compare(held, y, 0.1),
-            (~held).sum() * rate * (lift - 1) * (np.exp(4.5) if amounts else 1),
-        )
+def test_a_holdout_with_few_buyers_gives_no_interval(light_desk):
+    light_desk.put(outcome_window=0)
+    rows = light_desk.mailed(shop_users(1_000))
+    light_desk.report(rows["user_id"], np.arange(1_000) % 25 == 0)
+    result = light_desk.readout()
+    assert (result["refusal"], result["incremental"]["low"]) == ("too_few_buyers", None)
+    assert {offer["verdict"] for offer in result["offers"].values()} == {None}
 
 
-@pytest.mark.parametrize(
-    ("rate", "lift", "amounts"),
-    [(0.1, 1.2, False), (0.1, 1, False), (0.025, 1.3, True), (0.025, 1, True)],
-)
-def test_the_interval_covers_the_planted_effect(rate, lift, amounts):
-    results = [
-        (r["incremental"], truth)
-        for r, truth in campaigns(400, 20_000, rate, lift, amounts)
-        if not r["refusal"]
-    ]
-    assert len(results) > 390
-    assert (
-        0.93
-        <= np.mean([found["low"] <= truth <= found["high"] for found, truth in results])
-        <= 0.99
-    )
-
-
-def test_a_holdout_with_few_buyers_gives_no_interval():
-    assert {r["refusal"] for r, _ in campaigns(20, 20_000, 0.005, 1, True)} == {"too_few_buyers"}
-
-
-def test_a_holdout_of_the_wrong_size_gives_no_verdict():
-    assert compare(np.arange(10_000) < 800, np.ones(10_000), 0.1)["refusal"] == "sample_ratio"
+@pytest.mark.parametrize(("holdout", "refusal"), [(0.2, "sample_ratio"), (0, "no_holdout")])
+def test_a_holdout_of_the_wrong_size_gives_no_verdict(light_desk, holdout, refusal):
+    light_desk.put(holdout=holdout)
+    rows = light_desk.mailed(shop_users(1_000))
+    light_desk.report(rows["user_id"], np.arange(1_000) % 3 == 0)
+    with light_desk.ledger.database.writing() as connection:
+        connection.exec_driver_sql("DELETE FROM decisions WHERE reason = 'holdout' AND serial % 2")
+    result = light_desk.readout()
+    assert (result["refusal"], result["incremental"]) == (refusal, None)
 
 
 def test_outcomes_of_recipients_alone_give_no_verdict_and_no_log(desk):

@@ -1,0 +1,93 @@
+"""The width and the coverage of a final readout, and the false verdicts of a provisional one."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from benchmarks.readout.trials import COSTS, Design, Trial, no_effect
+from idum.metrics.intervals import NORMAL_95, Interval
+from idum_service.campaigns.reporting.comparison import compare
+
+DAYS = 28
+WINDOW_DAYS = 7
+
+
+class Final(NamedTuple):
+    over_plain: float
+    """The mean width, over that of the difference of the two groups' means."""
+    coverage: float
+    least_coverage_of_an_offer: float
+
+
+def final(design: Design, runs: int) -> Final:
+    rng = np.random.default_rng(0)
+    widths = []
+    covered = []
+    for _ in range(runs):
+        trial = design.trial(rng)
+        parts = [trial.sums()]
+        whole = compare(parts).interval()
+        widths.append([whole["high"] - whole["low"], _plain_width(trial)])
+        each = [
+            _covers(compare(parts, offer).interval(), trial.effect[trial.offer == offer].sum())
+            for offer in range(len(COSTS))
+        ]
+        covered.append([_covers(whole, trial.effect.sum()), *each])
+    ours, plain = np.mean(widths, 0)
+    coverage, *of_offers = np.mean(covered, 0)
+    return Final(ours / plain, coverage, min(of_offers))
+
+
+def over_cuped(design: Design, runs: int) -> float:
+    """The mean width over that of tea-tasting's CUPED, with the same baseline as its covariate."""
+    import tea_tasting
+
+    rng = np.random.default_rng(0)
+    experiment = tea_tasting.Experiment(y=tea_tasting.Mean("y", "baseline"))
+    widths = []
+    for _ in range(runs):
+        trial = design.trial(rng)
+        columns = {"variant": 1 - trial.held, "y": trial.y, "baseline": design.baseline}
+        theirs = experiment.analyze(pl.DataFrame(columns))["y"]
+        each = theirs.effect_size_ci_upper - theirs.effect_size_ci_lower
+        ours = compare([trial.sums()]).interval()
+        widths.append([ours["high"] - ours["low"], each * (~trial.held).sum()])
+    return np.divide(*np.mean(widths, 0))
+
+
+def false_verdicts(design: Design, runs: int) -> tuple[float, float]:
+    """The share of campaigns with no effect that ever show one, over daily looks.
+
+    Users come evenly, and buy on any day of their window. The first figure is for the provisional
+    interval, and the second for the final one, were it read each day.
+    """
+    rng = np.random.default_rng(0)
+    design = design.with_effect(no_effect)
+    daily = len(design.rates) // DAYS
+    decided = np.arange(len(design.rates)) // daily
+    shown = np.zeros((runs, 2), bool)
+    for run in range(runs):
+        trial = design.trial(rng)
+        bought = decided + rng.integers(WINDOW_DAYS, size=len(decided))
+        closed = trial.sums(slice(0))
+        for day in range(DAYS):
+            first_open = daily * max(0, day + 1 - WINDOW_DAYS)
+            closed += trial.sums(slice(max(0, first_open - daily), first_open))
+            gain = compare(
+                [closed, trial.sums(slice(first_open, daily * (day + 1)), bought <= day)]
+            )
+            if gain.is_measured:
+                shown[run] |= [not _covers(each, 0) for each in (gain.sequence(), gain.interval())]
+    provisional, fixed = shown.mean(0)
+    return provisional, fixed
+
+
+def _covers(interval: Interval, truth: float) -> bool:
+    return interval["low"] <= truth <= interval["high"]
+
+
+def _plain_width(trial: Trial) -> float:
+    policy, held = trial.y[~trial.held], trial.y[trial.held]
+    error = np.sqrt(policy.var(ddof=1) / len(policy) + held.var(ddof=1) / len(held))
+    return 2 * NORMAL_95 * error * len(policy)
