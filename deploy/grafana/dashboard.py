@@ -11,7 +11,20 @@ from grafana_foundation_sdk.models.dashboard import DataSourceRef, ValueMap, Val
 
 JSON_FILE = Path(__file__).parent / "dashboards" / "idum.json"
 SOURCE = DataSourceRef(type_val="prometheus", uid="prometheus")
-STATUSES = {"0": ("Stable", "green"), "1": ("Benign drift", "yellow"), "2": ("Drifted", "red")}
+STATUSES = {
+    ("Drift status", "idum_drift_status"): [
+        ("Stable", "green"),
+        ("Benign drift", "yellow"),
+        ("Drifted", "red"),
+    ],
+    ("Effect", "idum_effect_status"): [
+        ("Nothing shown to be wrong", "green"),
+        ("Weaker than predicted", "yellow"),
+        ("Losing money", "red"),
+        ("Doing harm", "red"),
+    ],
+}
+"""For each title and gauge, the words and the colour of each level, from 0."""
 
 
 def rate(counter: str, by: str = "") -> str:
@@ -79,6 +92,26 @@ ROWS = {
             },
         ),
     ],
+    "Effect": [
+        (
+            "Uplift for each offer, over recent campaigns",
+            "none",
+            {
+                "predicted": "max(idum_predicted_uplift)",
+                "realised": "max(idum_realised_uplift)",
+                "at least": "max(idum_realised_uplift_low)",
+                "at most": "max(idum_realised_uplift_high)",
+            },
+        ),
+        (
+            "Uplift for each offer, by campaign",
+            "none",
+            {
+                "{{campaign}} predicted": by_campaign("predicted_uplift"),
+                "{{campaign}} realised": by_campaign("realised_uplift"),
+            },
+        ),
+    ],
     "Service": [
         ("Requests", "reqps", {"{{route}}": rate("idum_requests_total", "route")}),
         ("Latency", "s", {"{{route}} p50": latency(0.5), "{{route}} p99": latency(0.99)}),
@@ -89,15 +122,16 @@ ROWS = {
 
 
 def build() -> str:
-    options = {value: ValueMappingResult(text, color) for value, (text, color) in STATUSES.items()}
-    status = (
-        stat.Panel()
-        .title("Drift status")
-        .mappings([ValueMap(options=options)])
-        .with_target(prometheus.Dataquery().expr("max(idum_drift_status)"))
-    )
     board = dashboard.Dashboard("idum").uid("idum").refresh("5s").time("now-30m", "now")
-    board.with_panel(status.datasource(SOURCE).span(24).height(3))
+    for (title, gauge), levels in STATUSES.items():
+        options = {str(level): ValueMappingResult(*look) for level, look in enumerate(levels)}
+        status = (
+            stat.Panel()
+            .title(title)
+            .mappings([ValueMap(options=options)])
+            .with_target(prometheus.Dataquery().expr(f"max({gauge})"))
+        )
+        board.with_panel(status.datasource(SOURCE).span(24 // len(STATUSES)).height(3))
     for row, panels in ROWS.items():
         board.with_row(dashboard.Row(row))
         for title, unit, queries in panels:
@@ -105,12 +139,13 @@ def build() -> str:
                 timeseries.Panel()
                 .title(title)
                 .unit(unit)
-                .min(0)
                 .datasource(SOURCE)
                 .span(24 // len(panels))
                 .height(8)
             )
-            for ref, (legend, expression) in zip("ABC", queries.items(), strict=False):
+            if row != "Effect":  # An uplift may be negative.
+                panel.min(0)
+            for ref, (legend, expression) in zip("ABCD", queries.items(), strict=False):
                 panel.with_target(
                     prometheus.Dataquery().ref_id(ref).expr(expression).legend_format(legend)
                 )

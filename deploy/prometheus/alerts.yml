@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Users have changed in ways that affect the model's predictions.
+          summary: Users have changed in ways that affect the model's predictions, or offers have lost their effect.
           action: Look at /drift. Fix the feed if one feature jumped; else retrain on a recent log.
 
       - alert: IdumOutOfDistribution
@@ -24,8 +24,22 @@ groups:
         expr: max by (campaign) (idum_campaign_self_paused) == 1
         labels: {severity: critical}
         annotations:
-          summary: Campaign {{ $labels.campaign }} stopped because a feature that its model depends on looks broken.
-          action: Fix the feed of the features in its `paused_because`, then run `idum campaign resume`.
+          summary: Campaign {{ $labels.campaign }} stopped itself, for a broken feed, for harm or for loss.
+          action: Read its `paused_because`. Fix the feed or the offer, or retrain and move it; then run `idum campaign resume`.
+
+      - alert: IdumCampaignEffectLost
+        expr: max by (campaign) (idum_campaign_effect_status) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The offers of campaign {{ $labels.campaign }} do harm, lose money, or bring under half of what was predicted.
+          action: Run `idum drift` and `idum campaign readout`. Check that the offers reach users, then run `idum retrain`.
+
+      - alert: IdumEffectLost
+        expr: max(idum_effect_status) > 0 unless max(idum_campaign_effect_status) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Recent campaigns together show that offers have lost their effect, though none shows it alone.
+          action: Run `idum drift`. Check that the offers reach users, then run `idum retrain`.
 
       - alert: IdumCampaignOffPace
         expr: >

@@ -166,6 +166,28 @@ def test_the_dashboard_is_what_its_script_builds_and_the_rules_are_valid():
     )
 
 
+def test_the_alert_across_campaigns_fires_only_where_none_shows_it_alone(tmp_path):
+    def case(of_campaign, alerts):
+        series = {"idum_effect_status": 1, 'idum_campaign_effect_status{campaign="a"}': of_campaign}
+        return {
+            "input_series": [{"series": name, "values": f"{n} {n}"} for name, n in series.items()],
+            "promql_expr_test": [
+                {
+                    "expr": "count by (alertname) (ALERTS)",
+                    "eval_time": "1m",
+                    "exp_samples": [{"labels": f'{{alertname="{alerts}"}}', "value": 1}],
+                }
+            ],
+            "interval": "1m",
+        }
+
+    tests = [case(0, "IdumEffectLost"), case(1, "IdumCampaignEffectLost")]
+    file = tmp_path / "alerts_test.yml"
+    rules = [str(DEPLOY / "prometheus/alerts.yml")]
+    file.write_text(json.dumps({"rule_files": rules, "tests": tests}))
+    subprocess.run([program("promtool"), "test", "rules", file], check=True)
+
+
 def test_every_panel_has_data_and_alerts_fire_and_clear(store, tmp_path, redis_server):
     panels = json.loads((DEPLOY / "grafana/dashboards/idum.json").read_text())["panels"]
     queries = [
@@ -199,8 +221,36 @@ def test_every_panel_has_data_and_alerts_fire_and_clear(store, tmp_path, redis_s
                 query for query in queries if not any(r["value"][1] != "NaN" for r in ask(query))
             ]
 
+        terms = {"offers": {"c5": {"cost": 5}}, "budget": 6_000, "audience": 4_000, "holdout": 0.4}
+        client.put("/campaigns/autumn", json=terms)
+        everyone = {"campaign": "autumn", "users": as_requested(USERS)}
+        rows = client.post("/assign", json=everyone).json()["assignments"]
+
+        def report(recipients_buy_one_in):
+            outcomes = [
+                {
+                    "id": row["id"],
+                    "outcome": int(i % (recipients_buy_one_in if row["offer"] else 4) == 0),
+                }
+                for i, row in enumerate(rows)
+            ]
+            client.post(
+                "/campaigns/autumn/outcomes", json={"outcomes": outcomes}
+            ).raise_for_status()
+
+        report(2)
         eventually(lambda: not firing(USERS) and not empty(), 60)
-        assert len(queries) == 15
+        assert len(queries) == 22
+
+        report(20)
+        drift = client.get("/drift").json()
+        assert (drift["status"], drift["effect"]["status"]) == ("drifted", "harm")
+        assert client.get("/campaigns/autumn").json()["paused"] == "harm"
+        harm = {"IdumDrifted", "IdumCampaignEffectLost", "IdumCampaignPausedItself"}
+        eventually(lambda: firing(USERS) == harm, 60)
+        report(2)
+        client.post("/campaigns/autumn/resume")
+
         broken = CENTS.with_columns(pl.col("user_id") + "-new")
         eventually(
             lambda: (
