@@ -1,68 +1,58 @@
-"""Find the features whose link to the effect is not the same in every environment.
+"""The screen: which features a model should leave out, since their link to the effect is unstable.
 
-A cause of the effect keeps its link wherever the users come from. A feature that only *follows*
-the response does not, and it shows in two ways: its slope on the effect moves between environments
-(Cochran's Q), or its correlation with the true causes does. The second is far easier to see, since
-no outcome's noise is in it, but harmless shifts move correlations too. So moving correlations only
-name suspects, and a suspect stays if it says something of the effect that the others do not.
+`scores` makes a column of each feature, `moments` sums them up, and `followers` tests them.
 """
 
 import numpy as np
 
-from idum.arrays import Integers
+from idum.arrays import Flags, Floats, Indices, Integers
 from idum_training.data.log import Log
-from idum_training.models.inputs import Inputs
 from idum_training.nuisance.estimates import Nuisance
-from idum_training.stability.links import unstable_columns
-from idum_training.stability.regressions import ArmSample
-from idum_training.stability.suspects import moving_features
+from idum_training.stability.followers import followers
+from idum_training.stability.moments import Moments
+from idum_training.stability.scores import feature_scores
 
-ALPHA = 0.01
-"""The probability that one family of tests flags anything when nothing moves."""
 FEWEST_ROWS = 200
+FEWEST_COMPARED = 20
 MOST_ROWS = 300_000
-REASONS = {
-    "slope": "its link to the effect changes between environments",
-    "echo": (
-        "it echoes the effect that other features explain, more in some environments than in others"
-    ),
-}
+REASON = (
+    "it follows the effect, more closely in some environments than in others, "
+    "so the link may not last"
+)
 
 
 def unstable_features(log: Log, nuisance: Nuisance, group: Integers) -> dict[str, str]:
-    """Each unstable feature's name, and why. At least one feature is always left."""
-    reads_environment = log.reads_environment
+    """Each unstable feature's name, and why. `group` [rows] is each row's environment."""
     log = log.without([log.roles.environment or ""])
-    if not log.features:
+    effects, weight = _any_offer(nuisance)
+    if log.relevance is not None:
+        weight = weight * log.relevance
+    rows = _testable_rows(group, log.arm > 0, weight)
+    if not log.features or len(np.unique(group[rows])) < 2:
         return {}
-    rows = np.random.default_rng(0).permutation(len(group))[:MOST_ROWS]
-    rows = np.sort(rows[np.bincount(group[rows])[group[rows]] >= FEWEST_ROWS])
-    group = np.unique(group[rows], return_inverse=True)[1]
-    if len(rows) == 0 or group.max() == 0:
-        return {}
-    inputs = Inputs(log.x, log.categorical)
-    z = inputs.of(log.x[rows]).numpy()
-    owner = inputs.owner.numpy()
-    suspects = moving_features(z, group, owner, ALPHA)
+    users = np.ones(len(rows)) if log.inclusion is None else 1 / log.inclusion[rows]
+    group, effects, weight = group[rows], effects[rows], weight[rows]
+    scores = feature_scores(log.x[rows], log.categorical, group, effects, weight)
+    moments = Moments.of(scores, group, users, effects, weight)
+    return {log.features[j].name: REASON for j in followers(moments)}
 
-    found: dict[str, str] = {}
-    for arm in range(1, len(log.arms.sizes)):
-        effects, weight = (array[rows] for array in nuisance.contrast(arm))
-        both = (
-            np.minimum(*(np.bincount(group, log.arm[rows] == a) for a in (0, arm)))
-            >= FEWEST_ROWS / 10
-        )
-        kept = (weight > 0) & both[group]
-        if both.sum() >= 2:
-            sample = ArmSample(
-                z.T[:, kept].copy().T,  # Column by column in memory, as the tests read it.
-                np.unique(group[kept], return_inverse=True)[1],
-                effects[kept],
-                weight[kept],
-            )
-            alpha = ALPHA / len(log.arms.names)
-            for column, why in unstable_columns(sample, np.isin(owner, suspects), alpha).items():
-                # A model that reads the region can learn a cause that acts differently in each.
-                if owner[column] in suspects or not reads_environment:
-                    found.setdefault(log.features[owner[column]].name, REASONS[why])
-    return found if len(found) < len(log.features) else {}
+
+def _any_offer(nuisance: Nuisance) -> tuple[Floats, Floats]:
+    """The R-learner's target and weight [rows] for all the arms, as one, against control.
+
+    The target is in units of the outcome's noise. A row whose arm was certain has a weight of 0.
+    """
+    offer = -nuisance.treatment_residual[:, 0]
+    outcome = nuisance.outcome_residual / (nuisance.outcome_residual.std() or 1)
+    effects = np.divide(outcome, offer, out=np.zeros(len(offer)), where=offer != 0)
+    return effects, offer**2 * nuisance.correction
+
+
+def _testable_rows(group: Integers, offered: Flags, weight: Floats) -> Indices:
+    """A sample of the environments that are large enough, and that compare offers with control."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(group))[:MOST_ROWS])
+    compared = [
+        np.bincount(group[rows], (side & (weight > 0))[rows]) for side in (offered, ~offered)
+    ]
+    testable = (np.bincount(group[rows]) >= FEWEST_ROWS) & (np.min(compared, 0) >= FEWEST_COMPARED)
+    return rows[testable[group[rows]]]
