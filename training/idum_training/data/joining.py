@@ -35,8 +35,8 @@ class JoinedLog:
 
     log: Log
     """Thinned. Every row has the relevance 1."""
-    rows: int
-    """Before thinning."""
+    whole: Log
+    """Before thinning, and in the experiments' order."""
     experiments: Sequence[Experiment]
     x: Matrix
     """Of every row of the experiments."""
@@ -67,7 +67,9 @@ class JoinedLog:
             relevance=np.ones(len(y)),
             joined=True,
         )
-        log = thinned(whole.take(rows).shuffled(), seed)
+        x = whole.x
+        whole = whole if len(rows) == len(y) else whole.take(rows)
+        log = thinned(whole.shuffled(), seed)
         findings = [finding for each in experiments for finding in each.said()]
         findings += [*columns.findings, *joined.findings]
         if len(log.y) < len(rows):
@@ -76,9 +78,7 @@ class JoinedLog:
                 f"stands for them: {len(log.y):,} of the {len(rows):,} rows are fitted."
             )
             findings.append(new_finding("thinned", message))
-        assert log.unit is not None
-        log = replace(log, unit=_numbered(log.unit), findings=findings)
-        return cls(log, len(rows), experiments, whole.x)
+        return cls(replace(_numbered(log), findings=findings), _numbered(whole), experiments, x)
 
     def fingerprints(self, features: Sequence[Feature]) -> list[Fingerprints]:
         """Of each experiment, for a model that reads these of the log's features."""
@@ -180,8 +180,10 @@ def _units(about: pl.DataFrame) -> Integers:
     return codes.to_series().to_numpy()
 
 
-def _numbered(unit: Integers) -> Integers | None:
-    """From 0 with no gaps, a row with no unit being its own. None if every row is."""
+def _numbered(log: Log) -> Log:
+    """With units from 0 and no gaps, a row that has none being its own. None if every row is."""
+    unit = log.unit
+    assert unit is not None
     own = np.where(unit == NO_UNIT, unit.max() + 1 + np.arange(len(unit)), unit)
     codes = np.unique(own, return_inverse=True)[1]
-    return codes if codes.max() + 1 < len(codes) else None
+    return replace(log, unit=codes if codes.max() + 1 < len(codes) else None)

@@ -7,13 +7,11 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from idum.arrays import Flags, Floats
+from idum.arrays import Flags
 from idum.bundle.lineage import Period
 from idum.errors import listed
 from idum.metrics.results import Finding
 from idum.tables import find_column
-from idum_training.audit.design import read_design
-from idum_training.data import folds
 from idum_training.data.environments import read_environments
 from idum_training.data.experiment import Experiment
 from idum_training.data.finding import new_finding
@@ -45,7 +43,9 @@ def fit_several(
     relevance = np.ones(len(experiments))
     if log.environments is not None:
         options.progress("Looking for a change in the effect")
-        relevance = _relevance(_without(log, unstable), options.seed)
+        relevance = relevance_of_periods(
+            _without(joined.whole, unstable), _without(log, unstable), options.seed
+        )
         log = replace(log, relevance=relevance[log.environments.group])
     if unstable and (kept := _later_seen_stable(log, has_environments, unstable, options)):
         unstable = {name: why for name, why in unstable.items() if name not in kept}
@@ -70,17 +70,12 @@ def fit_several(
     return Fit(
         prepared,
         replace(fitted, unstable=unstable),
-        rows=joined.rows,
+        rows=len(joined.whole.y),
         findings=findings,
         fingerprints=joined.fingerprints(fitted.context.log.features),
         experiments=lambda: experiments,
         periods=periods,
     )
-
-
-def _relevance(log: Log, seed: int) -> Floats:
-    fold = folds.by_user(log, seed)
-    return relevance_of_periods(log, read_design(log, fold, seed).nuisance, fold, seed)
 
 
 def _screen(
