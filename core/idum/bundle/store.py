@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
+from idum.bundle.arms import find_arm, scored_arms
 from idum.bundle.files import MANIFEST, Bundle, read_bundle, read_manifest
 from idum.bundle.manifest import Manifest
 from idum.errors import Conflict, IdumError, listed, quoted
@@ -105,7 +106,7 @@ class Store:
             promoted = self._promoted()
             if not force:
                 current = read_manifest(self.root / promoted[-1])
-                check_compatible(current, new, current.arms)
+                check_compatible(current, new, scored_arms(current))
             if promoted[-1] != version:
                 self._record([*promoted, version])
 
@@ -137,7 +138,7 @@ def check_compatible(old: Manifest, new: Manifest, arms: Sequence[str]) -> None:
     known = {feature.name: feature for feature in old.features}
     sent = {f.name: known[name] for f in new.features if (name := find_column(f.name, known))}
     problems = []
-    if dropped := [arm for arm in arms if find_column(arm, new.arms) is None]:
+    if dropped := [arm for arm in arms if find_arm(new, arm) is None]:
         problems.append(f"it drops the arm {listed(dropped)}")
     if needed := [
         f.name

@@ -12,6 +12,7 @@ import numpy as np
 from idum.arrays import Flags, Floats, Integers
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.metrics.intervals import Figure, Mean
+from idum.metrics.joint_effect import joint_z
 from idum.metrics.library_metrics import library_metrics
 from idum.metrics.ranking import Ranking, average_and_stability
 from idum.metrics.results import (
@@ -26,6 +27,7 @@ from idum.metrics.results import (
 
 DEPTHS = tuple(step / 10 for step in range(1, 11))
 CALIBRATION_BINS = 10
+MANY_ARMS = 3
 UNEVEN_OVERLAP = 2.0
 """Overlap weights are used where they would cut an average effect's variance this many times."""
 CROSS_FITTED_WIDENING = math.sqrt(2)
@@ -127,10 +129,20 @@ class Assessment:
         )
         return self._ranked(ours - theirs)
 
+    @property
+    def _many_arms(self) -> bool:
+        """They are then tested together too, which takes half of the error."""
+        return len(self.arms) >= MANY_ARMS
+
+    @property
+    def _help_together(self) -> bool:
+        z = joint_z([average.interval() for average in self._sharpest], self.evidence.arm)
+        return self._many_arms and z > NormalDist().inv_cdf(1 - 0.025 / 2)
+
     @cached_property
     def _directions(self) -> list[int]:
         """For each arm, 1 if it is shown to help and -1 to harm. The arms share a 5% error."""
-        z = NormalDist().inv_cdf(1 - 0.025 / len(self.arms))
+        z = NormalDist().inv_cdf(1 - 0.025 / len(self.arms) / (1 + self._many_arms))
         intervals = [average.interval(z) for average in self._sharpest]
         return [(each["low"] > 0) - (each["high"] < 0) if each else 0 for each in intervals]
 
@@ -139,7 +151,7 @@ class Assessment:
         advantage = self.advantage.interval()
         if advantage is not None and advantage["low"] > 0:
             return "target"
-        return "same_offer" if 1 in self._directions else "no_effect"
+        return "same_offer" if 1 in self._directions or self._help_together else "no_effect"
 
     def _best_single_arm(self) -> str | None:
         """The arm with the largest average effect, of those shown to help if any is."""

@@ -61,13 +61,17 @@ def _sizes(design: Design) -> Iterator[Finding]:
     sizes = dict(zip(log.arms.labels, log.arms.sizes, strict=True))
     counts = ", ".join(f"{quoted(label)} {size:,}" for label, size in sizes.items())
     yield new_finding("arm_sizes", f"Rows in each arm, control first: {counts}.")
-    for (label, size), outcomes in zip(
-        sizes.items(), np.bincount(log.arm, log.y != 0), strict=True
+    names = list(map(quoted, sizes))
+    group = log.arm
+    if log.arms.amounts:  # Sizes of one offer learn from each other.
+        names, group = [names[0], "The offer"], np.sign(log.arm)
+    for name, size, outcomes in zip(
+        names, np.bincount(group), np.bincount(group, log.y != 0), strict=True
     ):
         if size < SMALL_ARM or outcomes < FEW_OUTCOMES:
             yield new_finding(
                 "small_arm",
-                f"{quoted(label)} has {size:,} rows, and an outcome in {outcomes:,.0f} of them: "
+                f"{name} has {size:,} rows, and an outcome in {outcomes:,.0f} of them: "
                 "only large differences between users can show.",
             )
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from idum.allocation import Rule, allocate
-from idum.arrays import Integers
+from idum.allocation import Offer, Rule, allocate
+from idum.arrays import Floats, Integers
+from idum.bundle.arms import find_arm, scored_arms
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, listed, quoted
 from idum.features.schema import Feature, describe
@@ -26,6 +28,18 @@ from idum_training.data import folds
 from idum_training.data.log import Log, read_log
 from idum_training.data.roles import EvaluationRoles, Roles
 from idum_training.evaluation.learnt_rows import learnt_from, leaving_out
+from idum_training.evaluation.offer_evidence import OfferEvidence
+
+
+@dataclass(frozen=True)
+class Handout:
+    """The offers that a log's users would have been given, and what the log says of each."""
+
+    offer: Integers
+    """[rows]: 0 for none, and 1 for the first column of `effects`."""
+    effects: Floats
+    """[rows, offers]: doubly robust scores."""
+    spend: float
 
 
 @dataclass(frozen=True)
@@ -84,20 +98,17 @@ class EvaluationSet:
         return self.design.dr_scores
 
     def assess(self, model: Model) -> tuple[Assessment, Scores]:
-        """The model's figures on this log, and its scores in the log's order of rows and arms."""
+        """The model's figures on this log, and its graph's scores in the log's order of rows."""
         manifest = model.manifest
         log = self.log
-        arms = [find_column(name, manifest.arms) for name in log.arms.names]
-        if None in arms:
+        if not all(find_arm(manifest, name) for name in log.arms.names):
             raise IdumError(
                 f"The log has the arms {listed(log.arms.names)}, "
-                f"and the model knows {listed(manifest.arms)}."
+                f"and the model knows {listed(scored_arms(manifest))}."
             )
         scores = model.scorer(model.scorer.encoder.frame(self.table.read())[log.source_row])
-        order = [manifest.arms.index(arm or "") for arm in arms]
-        supported = scores.supported[:, order] & self.dr_scores.possible
-        scores = replace(scores, uplift=scores.uplift[:, order], supported=supported)
-        assessment = Assessment(self.dr_scores, log.arms.names, scores.uplift, supported)
+        tried = self.as_tried(manifest, scores)
+        assessment = Assessment(self.dr_scores, log.arms.names, tried.uplift, tried.supported)
         self.design.refuse_opposite_signs(would_spend=assessment.verdict != "no_effect")
         return assessment, scores
 
@@ -108,31 +119,35 @@ class EvaluationSet:
 
         The second result holds each user's part of the gain, for paired comparisons.
         """
-        return self.figures(*self.allocated(self.as_tried(manifest), scores, rule), rule.value)
+        return self.figures(self.allocated(manifest, scores, rule), rule.value)
 
-    def as_tried(self, manifest: Manifest) -> Manifest:
-        """The manifest with this log's arms, as the scores from `assess` have them."""
-        return manifest.model_copy(update={"arms": self.log.arms.names})
+    def as_tried(self, manifest: Manifest, scores: Scores) -> Scores:
+        """From the graph's scores, those of this log's arms."""
+        tried = scores.for_arms(manifest, self.log.arms.names)
+        return replace(tried, supported=tried.supported & self.dr_scores.possible)
 
-    def allocated(self, manifest: Manifest, scores: Scores, rule: Rule) -> tuple[Integers, float]:
-        """The arm that the rule gives each user (0 for none), and what it spends."""
-        names = self.log.arms.names
-        rule = rule.model_copy(update={"force": True})  # Judging a policy spends nothing.
+    def allocated(self, manifest: Manifest, scores: Scores, rule: Rule) -> Handout:
+        """What the rule gives each user. With no offers, it has this log's arms, free."""
+        tried = self.log.arms.names
+        offers = rule.offers or dict.fromkeys(tried, Offer(cost=Decimal(0)))
+        rule = rule.model_copy(update={"offers": offers, "force": True})  # Nothing is spent.
+        names = list(rule.offers_for(manifest))
+        evidence = OfferEvidence.of(manifest, names, tried, self.dr_scores)
+        scores = evidence.restricted(manifest, scores)
         allocation = allocate(manifest, scores, list(map(str, range(len(scores.ood)))), rule)
-        arm = allocation.assignments["offer"].replace_strict(
+        offer = allocation.assignments["offer"].replace_strict(
             names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64
         )
-        return arm.to_numpy(), float(allocation.spend)
+        return Handout(offer.to_numpy(), evidence.effects, float(allocation.spend))
 
-    def figures(
-        self, arm: Integers, spend: float, value: float | None
-    ) -> tuple[results.PolicyFigures, Mean]:
-        """`policy`, for users who are given these arms."""
-        users = len(arm)
-        effects = self.dr_scores.effects[np.arange(users), arm - 1]
-        gain = self.dr_scores.mean(users * (arm > 0) * effects)
+    def figures(self, given: Handout, value: float | None) -> tuple[results.PolicyFigures, Mean]:
+        """`policy`, for users who are given these offers."""
+        users = len(given.offer)
+        spend = given.spend
+        effects = given.effects[np.arange(users), given.offer - 1]
+        gain = self.dr_scores.mean(users * (given.offer > 0) * effects)
         figures: results.PolicyFigures = {
-            "offers": int(np.count_nonzero(arm)),
+            "offers": int(np.count_nonzero(given.offer)),
             "spend": spend,
             "incremental": gain.interval(),
         }
@@ -148,7 +163,13 @@ def _roles(table: Table, manifest: Manifest, given: EvaluationRoles) -> Roles:
     for role in ("id", "environment", "propensity", "cluster"):
         roles[role] = trained.get(role) and find_column(trained[role], table.columns)
     named: dict[str, Any] = {role: name for role, name in given.items() if name is not None}
-    return Roles(**roles | named, lower_is_better=manifest.lower_is_better)
+    roles |= named
+    return Roles(
+        **roles,
+        lower_is_better=manifest.lower_is_better,
+        amounts=trained.get("amounts"),
+        categorical=() if manifest.amounts else [roles["treatment"]],
+    )
 
 
 def _features(table: Table, manifests: Sequence[Manifest]) -> list[Feature]:

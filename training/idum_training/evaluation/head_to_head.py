@@ -13,12 +13,14 @@ import numpy as np
 
 from idum.allocation.calibration import calibrations
 from idum.arrays import Flags, Floats
+from idum.bundle.arms import find_arm
 from idum.bundle.lineage import HeadToHead
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.model import Model
-from idum.tables import find_column, values
+from idum.scoring.size_curve import SizeCurve
+from idum.tables import values
 from idum.tables.campaign_logs import DEFAULT_NAMES
 from idum_training.data.experiment import Experiment, restricted
 from idum_training.evaluation.learnt_rows import Memory
@@ -83,7 +85,7 @@ def head_to_head(
     Only arms that both know are compared. None if too few of the rows `among` tell anything.
     """
     assert evidence.propensity is not None
-    shared = [all(find_column(arm, model.arms) for model, _ in (new, current)) for arm in arms]
+    shared = [all(find_arm(model, arm) for model, _ in (new, current)) for arm in arms]
     open_to = np.column_stack([np.ones(len(among), bool), evidence.possible & shared])
     chances = restricted(evidence.propensity, open_to & (evidence.propensity > 0), evidence.arm)
     treatment_residual = (np.eye(chances.shape[1])[evidence.arm] - chances)[:, 1:]
@@ -109,7 +111,11 @@ def _believed(manifest: Manifest, uplift: Floats, arms: Sequence[str]) -> Floats
     """[rows, arms]: the calibrated uplift, or 0 for an arm that the model lacks."""
     believed = np.zeros((len(uplift), len(arms)))
     for column, arm in zip(believed.T, arms, strict=True):
-        if name := find_column(arm, manifest.arms):
+        if name := find_arm(manifest, arm):
             (calibration,) = calibrations(manifest, [name])
-            column[:] = calibration.shrunk(uplift[:, manifest.arms.index(name)])
+            if name in manifest.arms:
+                predicted = uplift[:, manifest.arms.index(name)]
+            else:
+                predicted = SizeCurve.for_arms(manifest, [name]).effects(uplift)[:, 0]
+            column[:] = calibration.shrunk(predicted)
     return believed

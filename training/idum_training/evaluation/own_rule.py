@@ -5,19 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from idum.allocation import Offer, Rule
 from idum.allocation.money import as_money
 from idum.allocation.offer_values import OfferValues
 from idum.allocation.rule import Amount, OfferCosts
 from idum.arrays import Floats, Integers
+from idum.bundle.arms import find_arm
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, listed, quoted
 from idum.metrics.results import AgainstRule
 from idum.scoring.scorer import Scores
-from idum.tables import find_column, values
+from idum.tables import values
 from idum_training.data.arms import Arms
-from idum_training.evaluation.evaluation_set import EvaluationSet
+from idum_training.evaluation.evaluation_set import EvaluationSet, Handout
 
 PRICE_ROUNDS = 50
 
@@ -43,18 +45,21 @@ def against_rule(
     theirs = wanted * measured
     unlimited = budget is None and top_k is None
     rule = Rule.of(offers, budget, len(theirs) if unlimited else top_k, value)
-    manifest = judged.as_tried(manifest)
     spend = 0
     if rule.offers is not None:
-        spend = _cost(theirs, manifest, scores, rule.offers_for(manifest), column)
+        given = np.array([None, *(find_arm(manifest, name) for name in log.arms.names)])[theirs]
+        spend = _cost(given, manifest, scores, rule.offers_for(manifest), column)
 
+    effects = judged.dr_scores.effects
     if unlimited and rule.offers is None:
-        ours, our_spend = _as_many_of_each(theirs, scores), 0.0
+        ours = Handout(_as_many_of_each(theirs, judged.as_tried(manifest, scores)), effects, 0.0)
     else:
         same_outlay = {"budget": as_money(spend), "top_k": None} if unlimited else {}
-        ours, our_spend = judged.allocated(manifest, scores, rule.model_copy(update=same_outlay))
-    their_figures, their_gain = judged.figures(theirs, float(as_money(spend)), value)
-    our_figures, our_gain = judged.figures(ours, our_spend, value)
+        ours = judged.allocated(manifest, scores, rule.model_copy(update=same_outlay))
+    their_figures, their_gain = judged.figures(
+        Handout(theirs, effects, float(as_money(spend))), value
+    )
+    our_figures, our_gain = judged.figures(ours, value)
     lead = our_gain - their_gain
     result: AgainstRule = {
         "column": column,
@@ -64,7 +69,7 @@ def against_rule(
         "unmeasured": int(np.count_nonzero(wanted != theirs)),
     }
     if value is not None:
-        profit = value * lead.values - (our_spend - their_figures["spend"])
+        profit = value * lead.values - (ours.spend - their_figures["spend"])
         result["profit_difference"] = replace(lead, values=profit).interval()
     return result
 
@@ -87,16 +92,18 @@ def _rule_arms(column: pl.Series, arms: Arms) -> Integers:
 
 
 def _cost(
-    arm: Integers, manifest: Manifest, scores: Scores, offers: Mapping[str, Offer], column: str
+    given: NDArray[np.object_],
+    manifest: Manifest,
+    scores: Scores,
+    offers: Mapping[str, Offer],
+    column: str,
 ) -> int:
-    """In units of money. An offer charged on conversion costs what the model expects it to."""
-    used = [manifest.arms[code - 1] for code in np.unique(arm[arm > 0])]
-    if unpriced := [name for name in used if not find_column(name, offers)]:
+    """Of each row's offer or None, in units of money. One charged on conversion is as expected."""
+    if unpriced := sorted(set(given) - {None, *offers}):
         raise IdumError(
             f"Column {quoted(column)} gives {listed(unpriced)}. Add its cost with --offer."
         )
     costs = OfferValues.of(manifest, scores, offers, None).costs
-    given = np.array([None, *manifest.arms])[arm]
     return sum(int(cost[given == name].sum()) for name, cost in zip(offers, costs.T, strict=True))
 
 

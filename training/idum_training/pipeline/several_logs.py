@@ -105,6 +105,8 @@ def _later_seen_stable(
     evidence = log.relevance * (1 - log.logged.received) ** 2
     if evidence[later].sum() <= evidence[~later].sum():
         return []
+    sent = [each.name for each in log.columns if not np.isnan(each.cells[later]).all()]
+    unstable = [name for name in unstable if find_column(name, sent)]
     # With one later log there is nothing to compare, unless the others no longer count at all.
     if (~screened).sum() < 2:
         return list(unstable) if log.relevance[~later].max() < FADED else []

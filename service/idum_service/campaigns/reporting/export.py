@@ -128,9 +128,6 @@ class Export:
         """What to tell a user who has written this log to `path`."""
         return next_steps(self, path)
 
-    def train_command(self, path: Path) -> str:
-        return self.next_steps(path)[-1]
-
     def batches(self) -> Iterator[pl.DataFrame]:
         """`pages`, under the names of the model's own log."""
         names = self.names
