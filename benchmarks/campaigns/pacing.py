@@ -7,9 +7,9 @@ import numpy as np
 
 from idum.allocation import solve
 from idum.allocation.offer_values import face_costs
-from idum.arrays import Floats
-from idum_service.campaigns import demand
-from idum_service.campaigns.campaign import PRIOR_USERS, Campaign, State
+from idum.arrays import Floats, Integers
+from idum_service.campaigns.campaign import Campaign, State
+from idum_service.campaigns.policy.adoption import expect_users_like
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pipeline import choose
 from idum_service.campaigns.terms import Terms
@@ -22,6 +22,11 @@ def uplifts(users: int, rng: np.random.Generator) -> Floats:
     """Larger offers do more, at a falling rate, and some users are put off."""
     response = rng.normal(0.03, 0.025, (users, 1))
     return response * [0.6, 1.0, 1.3] + rng.normal(0, 0.006, (users, 3))
+
+
+def _options(gains: Floats, costs: Integers) -> Options:
+    face = np.broadcast_to(costs, gains.shape)
+    return Options(gains, gains, face, np.full(len(gains), "", object), np.zeros(len(gains)))
 
 
 def share_of_hindsight(
@@ -40,11 +45,8 @@ def share_of_hindsight(
     )
     campaign = Campaign(0, "", "", terms, 0, State(0.0, rng.bytes(16)))
     costs = face_costs(terms.offers)
-    earlier = uplifts(5_000, rng)
-    campaign.state.top = demand.top_rate(earlier, costs)
-    campaign.forecast = demand.histogram(earlier, costs, campaign.state.top).resized(PRIOR_USERS)
-    face = np.broadcast_to(costs, gains.shape)
-    options = Options(gains, gains, face, np.full(users, "", object), np.zeros(users))
+    expect_users_like(campaign, _options(uplifts(5_000, rng), costs))
+    options = _options(gains, costs)
     earned = sum(
         choose(campaign, [b"%d" % i], options[i : i + 1], now=i)[0].uplift or 0
         for i in range(users)

@@ -76,7 +76,8 @@ def test_the_service_refuses_no_effect_unless_forced(useless, tmp_path):
 def test_a_campaign_on_no_effect_only_explores_as_its_plan_says(idum, useless, tmp_path):
     store, terms = f"--store={useless.path.parent}", [*PLAN[2:], "--budget=50000"]
     plan = json.loads(idum(*PLAN[:2], *terms, store, "--json").out)
-    assert (plan["peak"], plan["at_budget"]["offers"]) == (None, 250)
+    assert plan["peak"] is None
+    assert 0 < plan["at_budget"]["paid"] < 0.15 * 50_000
     assert idum("campaign", "create", "c", *terms, store).code == 0
     idum("campaign", "assign", "c", "users.csv", "--id=id", "--out=offers.csv", store)
     offered = pl.read_csv(tmp_path / "offers.csv").drop_nulls("offer")

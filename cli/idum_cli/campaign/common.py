@@ -97,5 +97,5 @@ def _row(status: "CampaignStatus") -> list[str]:
         f"{status.overspent:,f}",
         f"{status.decided:,}",
         ", ".join(f"{offer} {count:,}" for offer, count in status.issued.items()),
-        status.model,
+        status.model or "none",
     ]

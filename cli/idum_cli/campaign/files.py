@@ -123,7 +123,11 @@ def outcomes(
     outcome: o.Outcome,
     complete: Annotated[
         bool,
-        Option("--complete", help="Every conversion in a closed window is now in: free the rest."),
+        Option(
+            "--complete",
+            help="Every conversion in a closed window is now in: free the rest. With no offer "
+            "charged on conversion, the outcomes are final for `retrain`.",
+        ),
     ] = False,
     allow_unmatched: AllowUnmatched = False,
     store: o.StoreFolder = None,

@@ -22,6 +22,7 @@ def set_terms(
     explore: terms.Explore = None,
     explore_budget: terms.ExploreBudget = None,
     value: o.Value = None,
+    lower_is_better: terms.LowerIsBetter = None,
     starts: terms.Time = None,
     ends: terms.Time = None,
     outcome_window: terms.OutcomeWindow = None,

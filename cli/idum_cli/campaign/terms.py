@@ -18,6 +18,9 @@ Audience = Annotated[int | None, _flag(defaults.AUDIENCE, "N")]
 Holdout = Annotated[float | None, _flag(defaults.HOLDOUT, "SHARE")]
 Explore = Annotated[float | None, _flag(defaults.EXPLORE, "SHARE")]
 ExploreBudget = Annotated[float | None, _flag(defaults.EXPLORE_BUDGET, "SHARE")]
+LowerIsBetter = Annotated[
+    bool | None, Option("--lower-is-better", help=defaults.LOWER_IS_BETTER.meaning)
+]
 OutcomeWindow = Annotated[str | None, _flag(defaults.OUTCOME_WINDOW, "TIME")]
 PauseOnOod = Annotated[bool | None, _flag(defaults.PAUSE_ON_OOD)]
 PauseOnHarm = Annotated[bool | None, _flag(defaults.PAUSE_ON_HARM)]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -57,7 +58,12 @@ def create_app(settings: Settings) -> ASGIApp:
     for module in (campaigns, users, status):
         app.include_router(module.router)
     needs_key = bool(settings.keys)
-    app.openapi = lambda: describe(app, worker.current_model.scorer.manifest, needs_key)  # type: ignore[method-assign]
+
+    def openapi() -> dict[str, Any]:
+        manifest = worker.current_model.scorer.manifest if worker.has_model else None
+        return describe(app, manifest, needs_key)
+
+    app.openapi = openapi  # type: ignore[method-assign]
     fast_path = FastPath(worker)
     endpoints = {"/uplift": fast_path.uplift, "/assign": fast_path.assign}
     return AdmissionMiddleware(app, endpoints, settings)

@@ -14,6 +14,7 @@ from idum.scoring.scorer import Scorer
 from idum.settings import Settings
 from idum_service.api.loopback import is_loopback
 from idum_service.campaigns import locations
+from idum_service.campaigns.lifecycle import has_model
 from idum_service.features.store import FeatureStore
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,11 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000, workers
             f"Serving on {quoted(host)} would let other machines read users' features and spend "
             "money. Set IDUM_API_KEYS, or use --host 127.0.0.1."
         )
-    Scorer(Store(settings.store).open(), settings.device, threads=1)
+    store = Store(settings.store)
+    if has_model(store):
+        Scorer(store.open(), settings.device, threads=1)
+    else:
+        log.warning("There is no model in %s. Only campaigns can run until there is.", store.root)
     with closing(FeatureStore(settings)) as features:
         if warning := locations.no_campaigns_yet(settings, features.database):
             log.warning("%s", warning)

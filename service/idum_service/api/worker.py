@@ -14,9 +14,11 @@ from starlette.concurrency import run_in_threadpool
 
 from idum.bundle.store import Store
 from idum.drift.detection import DriftReport
+from idum.errors import Conflict
 from idum.scoring.scorer import Scorer
 from idum.settings import Settings
 from idum_service.campaigns.ledger.storage import Ledger
+from idum_service.campaigns.lifecycle import has_model
 from idum_service.campaigns.reporting.watch import Watcher
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.features.store import FeatureStore
@@ -32,6 +34,10 @@ MODELS_KEPT = 16
 log = logging.getLogger(__name__)
 
 
+class NoModel(Conflict):
+    """No model has been trained yet. Only campaigns can run."""
+
+
 class Worker:
     """The state of one worker process, which all its requests share."""
 
@@ -44,9 +50,23 @@ class Worker:
         self._models: dict[str | None, LoadedModel] = {}
         self._loading = threading.Lock()
         self._promotion = version, since = self.store.promotion()
-        self.current_model = self.model(version)
+        self._current = self.model(version) if has_model(self.store) else None
+        if self._current:
+            self._current.monitor.start_afresh(since)
+
+    @property
+    def has_model(self) -> bool:
+        return self._current is not None
+
+    @property
+    def current_model(self) -> LoadedModel:
         """A request reads this once, so that it never mixes two models."""
-        self.current_model.monitor.start_afresh(since)
+        if self._current is None:
+            raise NoModel(
+                "There is no model yet. Run a campaign, which needs none, and then `idum retrain`; "
+                "or learn from a log with `idum train`."
+            )
+        return self._current
 
     def model(self, version: str | None) -> LoadedModel:
         """The model of that version. It is loaded and tried on one user, then kept."""
@@ -62,7 +82,7 @@ class Worker:
                 monitor = Monitor(scorer.manifest, self._drift_database)
                 self._models[version] = LoadedModel(scorer, monitor)
                 if len(self._models) > MODELS_KEPT:
-                    oldest = next(v for v, m in self._models.items() if m is not self.current_model)
+                    oldest = next(v for v, m in self._models.items() if m is not self._current)
                     del self._models[oldest]
             return self._models[version]
 
@@ -95,12 +115,12 @@ class Worker:
         # A record that is being copied over is empty for a moment.
         if promotion == self._promotion or version is None:
             return
-        old = self.current_model
+        old = self._current
         new = self.model(version)
         new.monitor.start_afresh(since)
-        self.current_model = new
+        self._current = new
         self._promotion = promotion
-        if old is not new:
+        if old and old is not new:
             old.monitor.start_afresh(None)
 
     def _flush(self) -> None:

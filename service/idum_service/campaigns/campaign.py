@@ -9,19 +9,14 @@ import numpy as np
 from pydantic import BaseModel, Field, WithJsonSchema
 
 from idum.allocation.money import as_money, budget_units
-from idum.allocation.offer_values import OfferValues, face_costs
-from idum.bundle.files import HELD_OUT, Bundle
 from idum.drift.feed import Signs
-from idum.scoring.held_out import HeldOut
 from idum_service.campaigns import demand
 from idum_service.campaigns.decision import TURNED_AWAY, Answer
 from idum_service.campaigns.demand import DemandHistogram
 from idum_service.campaigns.recent_feed import Recent
-from idum_service.campaigns.state import ModelFacts, PauseReason, State
+from idum_service.campaigns.state import PauseReason, State
 from idum_service.campaigns.terms import Terms
 
-PRIOR_USERS = 200
-"""The model's held-out rows count as this many users, in the forecast of those to come."""
 FORECAST_SHARE = 0.03
 FORECAST_USERS = 1_000
 """The forecast remembers about this share of the audience, and at least this many users."""
@@ -45,6 +40,7 @@ class Campaign:
     id: int
     name: str
     model: str
+    """Its version, or "" for a campaign with no model."""
     terms: Terms
     spent: int
     """Paid and reserved, in millionths. Only a late conversion takes it past the budget."""
@@ -63,7 +59,21 @@ class Campaign:
 
     @property
     def left_to_explore(self) -> int:
-        return int(self.terms.explore_budget * self.budget) - self.state.explored
+        uniform = self.terms.uniform
+        return int(uniform.budget * self.budget) - self.state.explored if uniform else 0
+
+    @property
+    def allowance(self) -> int:
+        """The most that it may spend: less than its budget, if it has only to learn."""
+        trial = None if self.terms.uniform else self.state.trial
+        return trial.allowance(self.budget) if trial else self.budget
+
+    @property
+    def left_to_learn(self) -> int:
+        """What the allowance leaves of the budget."""
+        if self.allowance == self.budget:
+            return self.budget
+        return max(0, self.allowance - self.state.explored)
 
     def book(self, decisions: Collection[Answer], live: bool) -> None:
         """Count and pay for users' first decisions."""
@@ -107,7 +117,7 @@ class Campaign:
 
     @property
     def explores_only(self) -> bool:
-        """Its model showed no effect of any of its offers, so none is worth its cost."""
+        """No model has shown an effect of any of its offers, so they go out only at random."""
         facts = self.state.facts
         return facts is not None and self.terms.offers.keys().isdisjoint(facts.shown)
 
@@ -133,17 +143,9 @@ class Campaign:
     @property
     def valuation(self) -> tuple[object, ...]:
         """All that a user's gains and demand depend on. A change makes scores stale."""
-        return self.model, self.terms.offers, self.terms.value, self.state.top
-
-    def adopt_model(self, bundle: Bundle) -> None:
-        """Forget the users seen so far, and expect ones like this model's held-out rows."""
-        scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores
-        gains = OfferValues.of(bundle.manifest, scores, self.terms.offers, self.terms.value).gains
-        costs = face_costs(self.terms.offers)
-        self.model = bundle.manifest.version
-        self.state.facts = ModelFacts.of(bundle)
-        self.state.top = demand.top_rate(gains, costs)
-        self.forecast = demand.histogram(gains, costs, self.state.top).resized(PRIOR_USERS)
+        terms = self.terms
+        state = self.state
+        return self.model, terms.offers, terms.value, not terms.uniform, state.top, state.boldness
 
     def closure(self, now: float) -> Closure | None:
         """Why it decides for nobody at this time, if so."""

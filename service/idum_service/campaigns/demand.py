@@ -52,22 +52,21 @@ def top_rate(gains: Floats, costs: Integers) -> float:
 def histogram(gains: Floats, costs: Integers, top: float) -> DemandHistogram:
     """`gains` is [users, offers]. So is `costs`, or [offers] if they are the same for everyone."""
     demand = np.zeros(BINS)
-    users = np.arange(len(gains))
-    gain = (gains * (costs == 0)).max(1, initial=0)
-    extra_costs = costs + np.zeros(gains.shape)
-    for _ in range(gains.shape[1]):
-        rates = (gains - gain[:, None]) / np.where(extra_costs > 0, extra_costs, np.inf)
-        step = rates.argmax(1)
-        rate = rates[users, step]
-        climbs = rate > 0
-        if not climbs.any():
-            break
-        extra_cost = extra_costs[users, step] * climbs
-        depth = np.log(top / rate[climbs]) / BIN_WIDTH
-        bins = np.minimum(np.maximum(depth, 0), BINS - 1).astype(np.intp)
-        demand += np.bincount(bins, extra_cost[climbs], BINS)
-        gain = np.where(climbs, gains[users, step], gain)
-        extra_costs -= extra_cost[:, None]
+    # Both are [offers, users still climbing], from where each stands. This way round is faster.
+    extra_costs = np.ascontiguousarray(np.broadcast_to(costs, gains.shape).T, np.float64)
+    extra_gains = np.ascontiguousarray(gains.T)
+    extra_gains = extra_gains - (extra_gains * (extra_costs == 0)).max(0, initial=0)
+    while extra_gains.size:
+        rates = extra_gains / np.where(extra_costs > 0, extra_costs, np.inf)
+        rate = rates.max(0)
+        climbs = np.flatnonzero(rate > 0)
+        rate = rate.take(climbs)
+        extra_costs = extra_costs.take(climbs, 1)
+        step = np.where(rates.take(climbs, 1) == rate, extra_costs, 0).max(0)
+        depth = np.log(top / rate) / BIN_WIDTH
+        demand += np.bincount(depth.clip(0, BINS - 1).astype(np.intp), step, BINS)
+        extra_gains = extra_gains.take(climbs, 1) - rate * step
+        extra_costs -= step
     return DemandHistogram(demand, len(gains))
 
 

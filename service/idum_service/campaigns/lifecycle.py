@@ -9,13 +9,16 @@ from typing import Any
 from msgspec.structs import asdict
 from typing_extensions import TypedDict
 
-from idum.allocation import Offer, Rule
-from idum.bundle.files import Bundle
+from idum.bundle.arms import find_arm
+from idum.bundle.files import MANIFEST, Bundle
+from idum.bundle.manifest import Manifest
 from idum.bundle.store import Store, check_compatible
 from idum.errors import Conflict, IdumError, listed, quoted
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.reservations import change_window
 from idum_service.campaigns.ledger.storage import Ledger, row_of
+from idum_service.campaigns.policy.adoption import adopt_model
+from idum_service.campaigns.policy.offer_names import named
 from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.tables import campaigns
@@ -38,17 +41,22 @@ class Saved:
     """By the name of each term that was changed."""
 
 
+def has_model(store: Store) -> bool:
+    """The store may be a folder of bundles, or one bundle."""
+    return bool(store.versions()) or (store.root / MANIFEST).exists()
+
+
 def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) -> Saved:
-    """Start a campaign on the current model. A name that is taken is refused."""
+    """Start a campaign on the current model, or on none. A name that is taken is refused."""
     if not NAME.fullmatch(name):
         raise IdumError(
             "A campaign's name is 1 to 64 letters, digits, spaces, dots and dashes; "
             f"got {quoted(name)}."
         )
     if name not in ledger.names():
-        bundle = store.open()
+        bundle = _first_model(ledger, store)
         new = Campaign(0, name, "", _terms(bundle, given), 0, State(ledger.clock()))
-        new.adopt_model(bundle)
+        adopt_model(new, bundle)
         insert = ledger.database.insert_new(campaigns).returning(campaigns.c.id)
         with ledger.database.writing() as connection:
             new.id = connection.scalar(insert, {"name": name, **asdict(row_of(new))}) or 0
@@ -60,6 +68,13 @@ def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) ->
     )
 
 
+def _first_model(ledger: Ledger, store: Store) -> Bundle | None:
+    """None if there has never been one. If earlier campaigns had one, this is the wrong store."""
+    if has_model(store) or any(campaign.model for campaign in ledger.all()):
+        return store.open()
+    return None
+
+
 def update(
     ledger: Ledger, store: Store, name: str, given: Mapping[str, Any], force: bool = False
 ) -> Saved:
@@ -68,15 +83,15 @@ def update(
     `force` applies a shorter outcome window to the reservations already made.
     """
     with ledger.locked(name) as (connection, campaign):
-        bundle = store.open(campaign.model)
+        bundle = store.open(campaign.model) if campaign.model else None
         old = campaign.terms
         campaign.terms = new = _terms(bundle, {**dict(old), **given})
         now = ledger.clock()
         change_window(connection, campaign, old.outcome_window.total_seconds(), now, force)
         _check_change(old, campaign, now)
         campaign.state.unfunded = max(0, campaign.spent - campaign.budget)
-        if (new.offers, new.value) != (old.offers, old.value):
-            campaign.adopt_model(bundle)
+        if _premises(new) != _premises(old):
+            adopt_model(campaign, bundle)
     before, after = _as_shown(old), _as_shown(new)
     changed: dict[str, Change] = {
         term: {"from": before[term], "to": after[term]}
@@ -84,6 +99,11 @@ def update(
         if before[term] != after[term]
     }
     return Saved(campaign, False, changed)
+
+
+def _premises(terms: Terms) -> tuple[object, ...]:
+    """The terms that users' gains and demand depend on."""
+    return terms.offers, terms.value, terms.lower_is_better, terms.uniform is None
 
 
 def _as_shown(terms: Terms) -> Mapping[str, object]:
@@ -117,18 +137,26 @@ def _is_slip(name: str, other: str) -> bool:
     return ours == theirs or theirs in swaps
 
 
-def _terms(bundle: Bundle, given: Mapping[str, Any]) -> Terms:
+def _terms(bundle: Bundle | None, given: Mapping[str, Any]) -> Terms:
     """With the offers under the model's names, cheapest first."""
     terms = Terms.checked(given)
-    offers = Rule(offers=terms.offers, budget=terms.budget).offers_for(bundle.manifest.arms)
-    _check_charging(bundle, offers)
-    return terms.model_copy(update={"offers": offers})
+    terms = terms.model_copy(update={"offers": named(terms.offers, bundle and bundle.manifest)})
+    _check_outcome(bundle and bundle.manifest, terms)
+    return terms
 
 
-def _check_charging(bundle: Bundle, offers: Mapping[str, Offer]) -> None:
-    if bundle.manifest.lower_is_better and any(offer.deferred for offer in offers.values()):
+def _check_outcome(manifest: Manifest | None, terms: Terms) -> None:
+    """The terms must suit the model's outcome."""
+    outcome = quoted(manifest.outcome) if manifest else "its outcome"
+    lower_is_better = manifest.lower_is_better if manifest else terms.lower_is_better
+    if terms.lower_is_better not in (None, lower_is_better):
         raise IdumError(
-            f"An offer cannot be charged on conversion here: {quoted(bundle.manifest.outcome)} is "
+            f"The model is to {'lower' if lower_is_better else 'raise'} {outcome}, and the "
+            "campaign's lower_is_better says the opposite."
+        )
+    if lower_is_better and any(offer.deferred for offer in terms.offers.values()):
+        raise IdumError(
+            f"An offer cannot be charged on conversion here: {outcome} is "
             "an outcome to be lowered, and does not say who used their offer."
         )
 
@@ -163,25 +191,26 @@ def move(
     """Decide from now on with another model: `version`, or the current one."""
     bundle = store.open(version)
     with ledger.locked(name) as (_, campaign):
-        if missing := [arm for arm in campaign.terms.offers if arm not in bundle.manifest.arms]:
+        unseen = campaign.state.facts.unseen if campaign.state.facts else ()
+        known = [offer for offer in campaign.terms.offers if offer not in unseen]
+        if missing := [offer for offer in known if find_arm(bundle.manifest, offer) is None]:
             raise Conflict(
                 f"Model {bundle.manifest.version} has no arm {listed(missing)}, "
                 "which the campaign offers."
             )
-        _check_charging(bundle, campaign.terms.offers)
+        _check_outcome(bundle.manifest, campaign.terms)
         _check_same_outcome(campaign, bundle)
-        if not force:
+        if campaign.model and not force:
             check_compatible(store.open(campaign.model).manifest, bundle.manifest, arms=())
-        campaign.adopt_model(bundle)
+        adopt_model(campaign, bundle)
     return campaign
 
 
 def _check_same_outcome(campaign: Campaign, bundle: Bundle) -> None:
     old = campaign.state.facts
     new = bundle.manifest
-    alike = old is None or (old.kind, old.lower_is_better) == (
-        new.outcome_kind,
-        new.lower_is_better,
+    alike = old is None or (
+        old.kind in (None, new.outcome_kind) and old.lower_is_better == new.lower_is_better
     )
     if campaign.state.decided and not alike:
         raise Conflict(

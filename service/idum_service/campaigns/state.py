@@ -1,11 +1,13 @@
 """What a campaign remembers between calls. It is stored as JSON in the campaign's row."""
 
 import secrets
+from collections.abc import Collection
 from typing import Literal, Self
 
 import msgspec
 
 from idum.allocation.calibration import calibrations
+from idum.bundle.arms import find_arm
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.bundle.manifest import OutcomeKind
 from idum.scoring.held_out import HeldOut
@@ -18,7 +20,8 @@ class ModelFacts(msgspec.Struct, frozen=True):
     """What is needed of the campaign's model where its bundle is not at hand."""
 
     outcome: str
-    kind: OutcomeKind
+    kind: OutcomeKind | None
+    """None for a campaign with no model, until its outcomes have shown it."""
     lower_is_better: bool
     shown: tuple[str, ...]
     """The arms whose effect its held-out rows showed. Empty, if its verdict was `no_effect`."""
@@ -26,11 +29,15 @@ class ModelFacts(msgspec.Struct, frozen=True):
     """Of the outcome with no offer, in the model's log."""
     spread: float
     """The outcome's standard deviation there."""
+    unseen: tuple[str, ...] = ()
+    """The campaign's offers that the model has never seen."""
 
     @classmethod
-    def of(cls, bundle: Bundle) -> Self:
+    def of(cls, bundle: Bundle, offers: Collection[str] = ()) -> Self:
         manifest = bundle.manifest
-        arms = zip(manifest.arms, calibrations(manifest, manifest.arms), strict=True)
+        unseen = tuple(name for name in offers if find_arm(manifest, name) is None)
+        names = [name for name in dict.fromkeys([*manifest.arms, *offers]) if name not in unseen]
+        arms = zip(names, calibrations(manifest, names), strict=True)
         return cls(
             manifest.outcome,
             manifest.outcome_kind,
@@ -38,12 +45,25 @@ class ModelFacts(msgspec.Struct, frozen=True):
             tuple(name for name, arm in arms if arm.shown),
             float(HeldOut.from_bytes(bundle.read(HELD_OUT)).scores.baseline.mean()),
             manifest.validation["outcome_spread"],
+            unseen,
         )
 
     @property
     def buyer_share(self) -> float:
         """At least this share of the log's users had an outcome (by Cauchy-Schwarz)."""
+        if self.kind is None:
+            return 1.0
         return self.mean**2 / (self.mean**2 + self.spread**2 or 1)
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """A campaign may spend the `share` of its budget, or of `enough` if that is less."""
+
+    share: float
+    enough: int
+
+    def allowance(self, budget: int) -> int:
+        return int(self.share * min(budget, self.enough))
 
 
 class State(msgspec.Struct, omit_defaults=True):
@@ -74,6 +94,10 @@ class State(msgspec.Struct, omit_defaults=True):
     old_keys: bool = False
     """Some rows may be under the hash of an id as it was written, by release 0.2.0 or before."""
 
+    boldness: float = 0.0
+    """The share of the model's doubt that it acts on."""
+    trial: Trial | None = None
+    """If its model showed no effect of its offers."""
     explored: int = 0
     """Money issued by exploration."""
     reserved: int = 0

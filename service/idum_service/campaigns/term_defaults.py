@@ -17,8 +17,13 @@ class Term(Generic[Value]):
 
 AUDIENCE = Term(None, "How many users are expected in all.")
 HOLDOUT = Term(0.1, "The share who get nothing, to measure against.")
-EXPLORE = Term(0.05, "The share who get an arm at random.")
-EXPLORE_BUDGET = Term(0.1, "The share of the budget that exploration may spend.")
+EXPLORE = Term(
+    None, "The share who get an arm at random. By default, chance goes where the model is unsure."
+)
+EXPLORE_BUDGET = Term(None, "The share of the budget that such exploration may spend.")
+UNIFORM_USERS, UNIFORM_BUDGET = 0.05, 0.1
+"""What each of those two is, if only the other is given."""
+LOWER_IS_BETTER = Term(None, "The outcome is one to avoid, such as churn. A model says so itself.")
 OUTCOME_WINDOW = Term(
     "P7D", "How long after a decision its outcome is known: seconds, or an ISO 8601 duration."
 )

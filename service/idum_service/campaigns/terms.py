@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -19,6 +19,13 @@ def _field(term: defaults.Term[Any]) -> Any:
     return Field(term.default, description=term.meaning, validate_default=True)
 
 
+class Uniform(NamedTuple):
+    """The share of users who get an arm at random, and the most of the budget that it may take."""
+
+    users: float
+    budget: float
+
+
 class Terms(BaseModel):
     """A campaign's offers, its budget, and how it is run."""
 
@@ -28,16 +35,27 @@ class Terms(BaseModel):
     budget: Money
     audience: int = Field(gt=0, le=10**12, strict=True, description=defaults.AUDIENCE.meaning)
     holdout: Share = _field(defaults.HOLDOUT)
-    explore: Share = _field(defaults.EXPLORE)
-    explore_budget: Share = _field(defaults.EXPLORE_BUDGET)
+    explore: Share | None = _field(defaults.EXPLORE)
+    explore_budget: Share | None = _field(defaults.EXPLORE_BUDGET)
     value: float | None = Field(
         None, gt=0, le=1e12, strict=True, description="Money earned for each unit of outcome."
     )
+    lower_is_better: bool | None = _field(defaults.LOWER_IS_BETTER)
     starts: AwareDatetime | None = None
     ends: AwareDatetime | None = None
     outcome_window: Window = _field(defaults.OUTCOME_WINDOW)
     pause_on_ood: bool = _field(defaults.PAUSE_ON_OOD)
     pause_on_harm: bool = _field(defaults.PAUSE_ON_HARM)
+
+    @property
+    def uniform(self) -> Uniform | None:
+        """The exploration that the owner has set. None leaves it to the model's doubt."""
+        if self.explore is None and self.explore_budget is None:
+            return None
+        return Uniform(
+            defaults.UNIFORM_USERS if self.explore is None else self.explore,
+            defaults.UNIFORM_BUDGET if self.explore_budget is None else self.explore_budget,
+        )
 
     @classmethod
     def checked(cls, given: Mapping[str, object]) -> Self:
@@ -49,7 +67,7 @@ class Terms(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.holdout + self.explore > 1:
+        if self.uniform and self.holdout + self.uniform.users > 1:
             raise ValueError("holdout and explore add up to more than 1")
         if self.starts and self.ends and self.ends <= self.starts:
             raise ValueError("ends should be after starts")

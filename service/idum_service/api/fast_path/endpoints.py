@@ -120,7 +120,8 @@ class FastPath:
         # Imported here, since pyarrow would slow every start.
         from idum_service.api.fast_path.arrow_bodies import read_arrow
 
-        features = self._worker.current_model.scorer.encoder.names
+        worker = self._worker
+        features = worker.current_model.scorer.encoder.names if worker.has_model else ()
         return read_arrow(request.body, id_column, features, self._max_users)
 
 

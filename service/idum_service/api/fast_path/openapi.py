@@ -7,7 +7,7 @@ import msgspec
 from pydantic import TypeAdapter
 
 from idum.allocation import Rule
-from idum.bundle.manifest import Manifest
+from idum.features.schema import Feature
 from idum_service.api.fast_path.endpoints import FastPath
 from idum_service.api.fast_path.json_bodies import UpliftRequest
 from idum_service.api.media_types import ARROW, JSON
@@ -31,7 +31,7 @@ _QUERY = {
 }
 
 
-def describe_fast_path(manifest: Manifest, components: Node) -> Node:
+def describe_fast_path(features: Sequence[Feature], components: Node) -> Node:
     """The two paths. The schemas that they refer to are added to `components`."""
 
     def schema_of(annotation: Any) -> Node:
@@ -39,7 +39,7 @@ def describe_fast_path(manifest: Manifest, components: Node) -> Node:
         components.update(schema.pop("$defs", {}))
         return schema
 
-    components.update(_user_schemas(manifest))
+    components.update(_user_schemas(features))
     uplift = components["UpliftRequest"]
     rules = [schema_of(Rule), schema_of(FromCampaign)]
     for rule in rules:
@@ -52,15 +52,15 @@ def describe_fast_path(manifest: Manifest, components: Node) -> Node:
     }
 
 
-def _user_schemas(manifest: Manifest) -> Node:
-    """`UpliftRequest`, and `User` with this model's features."""
+def _user_schemas(features: Sequence[Feature]) -> Node:
+    """`UpliftRequest`, and `User` with these features."""
     _, schemas = msgspec.json.schema_components([UpliftRequest], ref_template=_REFERENCE + "{name}")
     schemas["User"]["properties"]["features"] |= {
         "properties": {
             feature.name: FEATURE_VALUE_SCHEMA | {"description": f"A {feature.kind}."}
-            for feature in manifest.features
+            for feature in features
         },
-        "required": [feature.name for feature in manifest.features if not feature.optional],
+        "required": [feature.name for feature in features if not feature.optional],
     }
     return schemas
 

@@ -15,20 +15,21 @@ import polars as pl
 from idum.allocation.money import UNIT
 from idum.bundle.store import Store
 from idum.drift.feed import FeedCheck, Signs
-from idum.features.encoder import Encoder
 from idum.model import beside
 from idum.scoring.scorer import Scorer
 from idum.settings import settings
-from idum.tables import Table, as_json
+from idum.tables import Table
 from idum.tables.ids import canonical_ids, check_distinct, user_ids
+from idum_service.campaigns.assignment.fields import NoFeatures, table_fields
 from idum_service.campaigns.assignment.id_checks import accept_forms, check_mailing
-from idum_service.campaigns.assignment.run import Candidates, Run, options_from
+from idum_service.campaigns.assignment.run import Candidates, Run
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import Answer
 from idum_service.campaigns.demand import NOBODY
 from idum_service.campaigns.ledger.decisions import Known
 from idum_service.campaigns.ledger.rows import DatedRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
+from idum_service.campaigns.policy.appraisal import blank_options, options_from
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pipeline import Pending
 from idum_service.database.tables import decisions
@@ -43,7 +44,7 @@ class _Chunk:
     ids: pl.Series
     keys: pl.Series
     options: Options
-    signs: Signs
+    signs: Signs | None
 
     def users(self) -> Keyed:
         return dict(zip(self.keys.to_list(), self.ids.to_list(), strict=True))
@@ -71,21 +72,26 @@ class FileRun:
         run = Run(
             self.ledger, self.name, self.dry_run, self.reconsider, live=False, scored_for=campaign
         )
-        scorer = Scorer(self.store.open(campaign.model), settings().device)
-        scorer.encoder.settle_moment(self.table)
+        scorer = None
+        if campaign.model:
+            scorer = Scorer(self.store.open(campaign.model), settings().device)
+        encoder = scorer.encoder if scorer else NoFeatures()
+        encoder.settle_moment(self.table)
         chunks = list(self._scored(campaign, scorer))
         shares = self._checked(run, campaign, chunks)
         whole = sum((share.whole for share in shares), NOBODY)
         pending = Pending(whole, whole, sum((share.waiting for share in shares), NOBODY))
         # A sorted file may have all its unusual users in one chunk, so each has the whole's share.
-        signs = Signs.pooled([c.signs for c in chunks], [len(c.ids) for c in chunks])
+        parts = [chunk.signs for chunk in chunks if chunk.signs]
+        signs = Signs.pooled(parts, [len(chunk.ids) for chunk in chunks]) if parts else None
+        fields = partial(table_fields, encoder=encoder, id=self.table.column(self.id))
         cut_short = self._begin(run)
 
         batches = self.table.batches(CHUNK_USERS)
         for (row, batch), chunk, share in zip(batches, chunks, shares, strict=True):
             self.progress(f"Deciding row {row:,}")
             users = chunk.users()
-            score = partial(_candidates, users, chunk, batch, scorer.encoder, signs)
+            score = partial(_candidates, users, chunk, batch, fields, signs)
             decided = run.assign(users, score, pending)
             pending = Pending(whole, pending.ahead - share.ahead, pending.waiting - share.waiting)
             new = decided.new | self._decided_on(cut_short, campaign, users)
@@ -98,17 +104,21 @@ class FileRun:
             with self.ledger.locked(self.name) as (_, campaign):
                 campaign.state.unfinished.pop(self._file, None)
 
-    def _scored(self, campaign: Campaign, scorer: Scorer) -> Iterator[_Chunk]:
+    def _scored(self, campaign: Campaign, scorer: Scorer | None) -> Iterator[_Chunk]:
         column = self.table.column(self.id)
-        feed = FeedCheck(scorer)
+        feed = scorer and FeedCheck(scorer)
         for row, batch in self.table.batches(CHUNK_USERS):
             self.progress(f"Checking row {row:,}")
             ids = user_ids(batch[column], row)
             keys = self.ledger.database.hashes(canonical_ids(ids).to_list())
-            matrix = scorer.encoder.frame(batch, row)
-            scores = scorer(matrix)
-            options = options_from(scorer.manifest, scores, campaign.terms)
-            signs = feed.signs(matrix, scores.ood)
+            if scorer and feed:
+                matrix = scorer.encoder.frame(batch, row)
+                scores = scorer(matrix)
+                boldness = campaign.state.boldness
+                options = options_from(scorer.manifest, scores, campaign.terms, boldness)
+                signs = feed.signs(matrix, scores.ood)
+            else:
+                options, signs = blank_options(len(batch), campaign.terms), None
             yield _Chunk(ids, pl.Series(keys, dtype=pl.Binary), options, signs)
 
     def _checked(self, run: Run, campaign: Campaign, chunks: list[_Chunk]) -> list[Pending]:
@@ -134,7 +144,8 @@ class FileRun:
         shares = []
         for chunk, new, again in zip(chunks, undecided, waiting, strict=True):
             demand = chunk.options[new].demand(top)
-            shares.append(Pending(demand, demand, chunk.options[again].demand(top)))
+            turned_away = chunk.options[again].without_doubt()
+            shares.append(Pending(demand, demand, turned_away.demand(top)))
         return shares
 
     def _begin(self, run: Run) -> list[float]:
@@ -156,14 +167,19 @@ class FileRun:
 
 
 def _candidates(
-    users: Keyed, chunk: _Chunk, batch: pl.DataFrame, encoder: Encoder, signs: Signs, seen: Known
+    users: Keyed,
+    chunk: _Chunk,
+    batch: pl.DataFrame,
+    fields: Callable[[pl.DataFrame], list[str]],
+    signs: Signs | None,
+    seen: Known,
 ) -> Candidates:
     needed = [seen.needs_decision(key) for key in users]
     rows = np.flatnonzero(needed)
     return Candidates(
         keys=list(compress(users, needed)),
         ids=list(compress(users.values(), needed)),
-        features=as_json(encoder.columns(batch[rows])).to_list(),
+        features=fields(batch[rows]),
         options=chunk.options[rows],
         signs=signs,
     )

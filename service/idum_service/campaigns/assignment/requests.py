@@ -12,12 +12,14 @@ from idum.allocation.money import as_money
 from idum.errors import IdumError
 from idum.tables.ids import check_distinct
 from idum_service.campaigns.assignment import id_checks
-from idum_service.campaigns.assignment.run import Candidates, Run, StaleScores, options_from
+from idum_service.campaigns.assignment.fields import NoFeatures, request_fields
+from idum_service.campaigns.assignment.run import Candidates, Run, StaleScores
 from idum_service.campaigns.campaign import Campaign, ExactMoney
 from idum_service.campaigns.decision import no_offer
 from idum_service.campaigns.ledger import exclusions
 from idum_service.campaigns.ledger.decisions import Known
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
+from idum_service.campaigns.policy.appraisal import blank_options, options_from
 from idum_service.campaigns.reporting.notes import notes
 from idum_service.database import joins
 from idum_service.features.store import FeatureStore
@@ -43,7 +45,7 @@ class Assignment(TypedDict):
 class CampaignAnswer(TypedDict):
     """`decided`, `spend`, `expected_uplift` and `new` are of the decisions this request caused."""
 
-    model: str
+    model: str | None
     campaign: str
     dry_run: bool
     decided: int
@@ -130,8 +132,9 @@ class _Batch:
         """Encode each request, and score the users of those that are sound."""
         self._checked = seen.campaign
         mistakes = self._mistakes(seen)
-        model = self._models(seen.campaign.model)
-        encoder = model.scorer.encoder
+        campaign = seen.campaign
+        model = self._models(campaign.model) if campaign.model else None
+        encoder = model.scorer.encoder if model else NoFeatures()
         sent = [request.users for request in self._requests]
         skips = [
             {i for i, key in enumerate(users) if not seen.needs_decision(key)}
@@ -149,16 +152,22 @@ class _Batch:
             keys = list(users)
             new = [keys[i] not in ids for i in done.indices]  # A retry may share the batch.
             ids.update((keys[i], users[keys[i]]) for i in compress(done.indices, new))
-            features += compress(done.records(encoder), new)
+            features += compress(request_fields(done, encoder), new)
             matrices.append(done.matrix if all(new) else done.matrix[new])
         matrix = np.concatenate(matrices or [encoder.matrix([])])
-        scores = model.score([matrix], counted=not self._requests[0].dry_run)
+        if model:
+            scores = model.score([matrix], counted=not self._requests[0].dry_run)
+            manifest = model.scorer.manifest
+            options = options_from(manifest, scores, campaign.terms, campaign.state.boldness)
+            signs = model.feed.signs(matrix, scores.ood)
+        else:
+            options, signs = blank_options(len(ids), campaign.terms), None
         return Candidates(
             keys=list(ids),
             ids=list(ids.values()),
             features=features,
-            options=options_from(model.scorer.manifest, scores, seen.campaign.terms),
-            signs=model.feed.signs(matrix, scores.ood),
+            options=options,
+            signs=signs,
             looked_up=[id for users in sent for id in users.to_look_up],
         )
 
@@ -212,7 +221,7 @@ def _answer(
             uplift += predicted or 0
     campaign = decided.campaign
     result: CampaignAnswer = {
-        "model": campaign.model,
+        "model": campaign.model or None,
         "campaign": campaign.name,
         "dry_run": request.dry_run,
         "decided": len(new),

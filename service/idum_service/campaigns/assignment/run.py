@@ -10,20 +10,16 @@ from typing import Self
 
 import numpy as np
 
-from idum.allocation.offer_values import OfferValues
-from idum.bundle.manifest import Manifest
 from idum.drift.feed import Signs
 from idum.errors import Conflict
-from idum.scoring.scorer import Scores
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import Decision
 from idum_service.campaigns.ledger import decisions
 from idum_service.campaigns.ledger.decisions import Known
 from idum_service.campaigns.ledger.reservations import confirm_releases
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
-from idum_service.campaigns.policy.eligibility import Options, options_for
+from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pipeline import Pending, choose, choose_again
-from idum_service.campaigns.terms import Terms
 from idum_service.features.store import absent, erase_decisions
 
 
@@ -40,14 +36,10 @@ class Candidates:
     features: Sequence[str]
     """As JSON."""
     options: Options
-    signs: Signs
+    signs: Signs | None
+    """None with no model."""
     looked_up: Sequence[str] = ()
     """Ids whose features came from the store."""
-
-
-def options_from(manifest: Manifest, scores: Scores, terms: Terms) -> Options:
-    values = OfferValues.of(manifest, scores, terms.offers, terms.value)
-    return options_for(values, scores.baseline, terms)
 
 
 @dataclass
@@ -131,7 +123,7 @@ class Run:
         keys = candidates.keys
         new = [i for i, key in enumerate(keys) if key not in known.answers]
         again = [i for i, key in enumerate(keys) if key in known.waiting]
-        if (new or again) and not campaign.closure(now):
+        if (new or again) and candidates.signs and not campaign.closure(now):
             campaign.watch_feed(candidates.signs, len(new) + len(again), now)
         if closure := campaign.closure(now):
             return known.closed(keys, closure), {}
@@ -141,7 +133,7 @@ class Run:
         top = campaign.state.top
         if waiting and not pending:
             demand = newcomers.options.demand(top)
-            pending = Pending(demand, demand, waiting.options.demand(top))
+            pending = Pending(demand, demand, waiting.options.without_doubt().demand(top))
         chosen: dict[int, Decision] = {}
         if new:
             first = choose(campaign, newcomers.keys, newcomers.options, now, pending, self.live)

@@ -1,9 +1,14 @@
 """Whether outcomes are of the kind that the campaign's model predicts: yes or no, or an amount."""
 
+import math
+
 import numpy as np
+from msgspec.structs import replace
 
 from idum.arrays import Floats
+from idum.bundle.manifest import OutcomeKind
 from idum.errors import quoted
+from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.state import ModelFacts
 
 FEWEST_ONES = 5
@@ -24,6 +29,8 @@ def wrong_kind(facts: ModelFacts | None, outcomes: Floats, in_words: bool = Fals
             "The campaign's model is needed to tell whether its outcomes may be amounts. "
             "Name its store with --store or IDUM_STORE."
         )
+    if facts.kind is None:
+        return None
     name = quoted(facts.outcome)
     if facts.kind == "binary":
         if not len(others):
@@ -42,10 +49,23 @@ def wrong_kind(facts: ModelFacts | None, outcomes: Floats, in_words: bool = Fals
     ):
         return (
             f"The campaign's outcome {name} was about {_typical(facts):,.0f} where there was any, "
-            f"and these are about {median:,.0f}. Send them in the unit of the model's log, not in "
+            f"and these are about {median:,.0f}. Send them in that unit, not in "
             "cents or another currency."
         )
     return None
+
+
+def learn_kind(campaign: Campaign, outcomes: Floats) -> None:
+    """A campaign with no model goes by the first outcomes that are enough to tell their kind."""
+    facts = campaign.state.facts
+    some = outcomes[outcomes != 0]
+    if facts is None or facts.kind is not None or len(some) < FEWEST_AMOUNTS:
+        return
+    users = max(campaign.state.decided, len(outcomes))
+    mean = float(some.sum()) / users
+    spread = math.sqrt(max(0.0, float(some @ some) / users - mean**2))
+    kind: OutcomeKind = "binary" if (some == 1).all() else "amount"
+    campaign.state.facts = replace(facts, kind=kind, mean=mean, spread=spread)
 
 
 def _typical(facts: ModelFacts) -> float:

@@ -1,12 +1,15 @@
-"""Who gets which offer. No database, clock or model is in reach.
+"""Who gets which offer. No database or clock is in reach.
 
-Four pure steps, a module each:
+Five pure steps, a module each:
 
 1. `eligibility`: what each user could be offered, and at what cost. It runs as users are scored,
-   since the demand of a whole file must be known before any of its users is decided.
-2. `randomisation`: who is held out, and who is explored with which arm.
-3. `pricing`: each offer's gain, net of its cost at the budget's price.
-4. `debit`: each user in turn gets their arm, as far as the money goes.
+   since the demand of a whole file must be known before any of its users is decided. `appraisal`
+   makes these options from scores, with `beliefs` about their gains, laid out as `scenarios`.
+2. `randomisation`: who is held out, and who is explored uniformly if the terms ask for that.
+3. `pricing`: the price of the budget.
+4. `choice`: each user's chance of each arm at that price.
+5. `debit`: each user in turn gets their arm, as far as the money goes.
 
-`pipeline` runs the last three, and books the result on a `Campaign` in memory.
+`pipeline` runs the last four, and books the result on a `Campaign` in memory. `trial` limits the
+money of a campaign whose model has shown no effect.
 """

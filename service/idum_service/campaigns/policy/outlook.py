@@ -14,7 +14,7 @@ class Outlook:
     left: int
     """What may still be issued."""
     left_to_explore: int
-    """What exploration has not yet spent of its share of the budget."""
+    """What uniform exploration has not yet spent of its share of the budget."""
     to_come: DemandHistogram
     """The users who are still to get their first decision, the present ones included."""
     waiting: DemandHistogram

@@ -13,7 +13,7 @@ from idum_service.campaigns.policy import reconsideration
 from idum_service.campaigns.policy.debit import debit
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.outlook import Outlook
-from idum_service.campaigns.policy.pricing import net_gains
+from idum_service.campaigns.policy.pricing import plan_price
 from idum_service.campaigns.policy.randomisation import Draws, plan_exploration, randomise
 
 ROUND_USERS = 1_000
@@ -39,8 +39,7 @@ def run_steps(
     """One round: some users, in their turns, under one plan of the price."""
     exploration = plan_exploration(outlook)
     lots = randomise(draws, outlook.terms, exploration.share if explore else 0.0)
-    net = net_gains(options, draws.margin, outlook, exploration)
-    return debit(options, lots, net, outlook)
+    return debit(options, draws, lots, plan_price(outlook, exploration), outlook)
 
 
 def choose(
@@ -81,6 +80,7 @@ def choose_again(
     live: bool,
 ) -> dict[int, Decision]:
     """A second decision, by index, for those who were turned away and now have money."""
+    options = options.without_doubt()
     to_come = _to_come(campaign, pending.ahead, campaign.forecast, now, live)
     outlook = _outlook(campaign, to_come, pending.waiting, now)
     draws = Draws.of(keys, campaign.state.salt, b"again")
@@ -116,7 +116,7 @@ def _outlook(
 ) -> Outlook:
     return Outlook(
         terms=campaign.terms,
-        left=campaign.left(now),
+        left=min(campaign.left(now), campaign.left_to_learn),
         left_to_explore=campaign.left_to_explore,
         to_come=to_come,
         waiting=waiting,

@@ -1,4 +1,4 @@
-"""The second step: who is held out, who is explored, and every user's exact chances."""
+"""The second step: who is held out, who is explored uniformly, and every user's exact chances."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ class Draws:
     group: Floats
     """The lowest are held out, and the highest explored."""
     arm: Floats
-    """Picks the arm of a user who is explored."""
+    """Picks the arm, where there is a choice."""
     margin: Floats
     """Settles who is served, among users whose gain just meets the price."""
     turn: Floats
@@ -79,7 +79,9 @@ def cost_to_explore(terms: Terms) -> float:
 
 def plan_exploration(outlook: Outlook) -> Exploration:
     """It thins out, rather than stopping half-way, where its share of the budget is small."""
-    share = outlook.terms.explore
+    if not (uniform := outlook.terms.uniform):
+        return Exploration(0.0, 0.0)
+    share = uniform.users
     at_full_rate = share * outlook.to_come.users * cost_to_explore(outlook.terms)
     cost = min(at_full_rate, max(0, min(outlook.left_to_explore, outlook.left)))
     return Exploration(float(share * cost / at_full_rate if at_full_rate else share), cost)
@@ -102,15 +104,18 @@ def randomise(draws: Draws, terms: Terms, explore: float) -> Lots:
     return Lots(held_out, explored_arm, [design] * len(groups))
 
 
-@lru_cache(maxsize=1_024)
-def chances(offers: tuple[str, ...], intended_arm: int, design: Design, explores: bool) -> str:
+@lru_cache(maxsize=16_384)
+def chances(
+    offers: tuple[str, ...], tickets: tuple[int, ...], design: Design, explores: bool
+) -> str:
     """A user's chance of each offer, as the JSON that is stored. Control has what they leave.
 
-    Without `explores`, there was no money for exploration at the user's turn.
+    `tickets` are those of control and each offer. Without `explores`, there was no money for
+    uniform exploration at the user's turn.
     """
     exploited = 1 - design.holdout - design.explore * explores
     by_offer = {
-        offer: explored * explores + (arm == intended_arm) * exploited
-        for arm, (offer, explored) in enumerate(zip(offers, design.offers, strict=True), 1)
+        offer: explored * explores + held / sum(tickets) * exploited
+        for offer, explored, held in zip(offers, design.offers, tickets[1:], strict=True)
     }
     return json.dumps(by_offer, separators=(",", ":"))

@@ -2,13 +2,10 @@
 
 from decimal import Decimal
 
+from idum.allocation.money import as_money
 from idum.errors import listed
 from idum_service.campaigns.campaign import Campaign
 
-EXPLORES_ONLY = (
-    "Its model showed no effect of these offers, so it only explores: a few go out at random, for "
-    "the next model to learn from."
-)
 SHORT_WINDOW = 600
 RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
 
@@ -16,14 +13,19 @@ RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
 def notes(campaign: Campaign, now: float) -> list[str]:
     spend = campaign.spend(now)
     lines = []
-    if features := campaign.state.paused_because:
+    if campaign.state.paused in ("harm", "loss"):
+        lines.append(
+            f"It paused itself. {campaign.state.paused_because[0]} Mend the offer, or train again "
+            "and move it to the new model. Once resumed, it is judged on its new decisions alone."
+        )
+    elif features := campaign.state.paused_because:
         lines.append(
             f"It paused itself: recent users' {listed(features)} is unlike anything that its model "
             "learnt from. Mend the feed (old dates need a column as_of) and resume it; or, if the "
             "users have truly changed, train again and move it to the new model."
         )
-    if campaign.explores_only:
-        lines.append(EXPLORES_ONLY)
+    if exploring := _exploring(campaign):
+        lines.append(exploring)
     window = campaign.terms.outcome_window.total_seconds()
     if window < SHORT_WINDOW and any(offer.deferred for offer in campaign.terms.offers.values()):
         lines.append(f"Its outcome window is only {window:g} seconds. A week is written P7D.")
@@ -43,6 +45,32 @@ def notes(campaign: Campaign, now: float) -> list[str]:
     return lines
 
 
+def _exploring(campaign: Campaign) -> str | None:
+    """What it does about the offers of which no model has shown an effect."""
+    terms = campaign.terms
+    unseen = campaign.state.facts.unseen if campaign.state.facts else ()
+    never = terms.uniform is not None and not all(terms.uniform)
+    if not campaign.explores_only:
+        fate = "never offered, as exploration is off" if never else "tried beside the others"
+        return f"New to its model, and so {fate}: {listed(unseen)}." if unseen else None
+    if not campaign.model:
+        cause = "It has no model"
+    elif len(unseen) == len(terms.offers):
+        cause = f"Its model has never seen {listed(unseen)}"
+    else:
+        cause = "Its model showed no effect of these offers"
+        cause += f", and has never seen {listed(unseen)}" * bool(unseen)
+    if never:
+        return f"{cause}, and exploration is off, so it makes no offers."
+    text = (
+        f"{cause}, so it only explores: offers go out at random, for the next model to learn from."
+    )
+    if campaign.allowance < campaign.budget:
+        most = round(as_money(campaign.allowance), 2)
+        text += f" It spends only what that takes: at most {most:,f} of the budget."
+    return text
+
+
 def _what_is_left(campaign: Campaign, left: Decimal, now: float) -> str:
     state = campaign.state
     to_come = round(campaign.users_to_come(now))
@@ -50,7 +78,9 @@ def _what_is_left(campaign: Campaign, left: Decimal, now: float) -> str:
     if left < min(offer.cost for offer in campaign.terms.offers.values()):
         advice = f"{waiting} If money is freed or added, {RECONSIDER}."
         return f"{left:,f} is left, too little for an offer.{advice * (state.turned_away > 0)}"
-    if to_come and not campaign.explores_only:
+    if campaign.explores_only:
+        return f"{left:,f} is left."
+    if to_come:
         advice = f"{waiting} To give them their share, {RECONSIDER}. If no more users will come, "
         advice += f"first set the audience to {state.decided}."
         kept = f"{left:,f} is left, and {to_come:,} users of the audience are yet to come."

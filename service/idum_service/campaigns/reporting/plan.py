@@ -1,7 +1,7 @@
 """What a campaign would do with each budget, and what the model's held-out rows say it would bring.
 
 The plan follows the campaign's rule, with the held-out rows standing for the audience: a share is
-held out, a share explores, and every offer takes its face value from the budget.
+held out, some offers are made to learn, and every offer takes its face value from the budget.
 """
 
 import math
@@ -10,10 +10,10 @@ from typing import Self, TypedDict
 
 import numpy as np
 
-from idum.allocation import NOBODY, Rule, solve
+from idum.allocation import Rule
 from idum.allocation.calibration import ArmCalibration, calibrations
 from idum.allocation.money import UNIT, budget_units
-from idum.allocation.offer_values import OfferValues, arm_columns, face_costs
+from idum.allocation.offer_values import OfferValues, face_costs
 from idum.allocation.permission import any_shown, cautions
 from idum.allocation.rule import Amount, OfferCosts
 from idum.allocation.totals import Recipients, gain_name, held_out_total, profit_of
@@ -22,8 +22,16 @@ from idum.bundle.files import Bundle
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError
 from idum.metrics.intervals import NORMAL_95, Interval
+from idum_service.campaigns.policy.adoption import SAMPLE_ROWS
+from idum_service.campaigns.policy.appraisal import options_from
+from idum_service.campaigns.policy.beliefs import boldness
+from idum_service.campaigns.policy.choice import expected_shares
+from idum_service.campaigns.policy.eligibility import Options
+from idum_service.campaigns.policy.pricing import price_for
 from idum_service.campaigns.policy.randomisation import cost_to_explore
+from idum_service.campaigns.policy.trial import trial_for
 from idum_service.campaigns.reporting.stand_ins import stand_ins
+from idum_service.campaigns.state import Trial
 from idum_service.campaigns.terms import Terms
 
 STEPS = 20
@@ -72,7 +80,13 @@ class Planner:
     arms: list[ArmCalibration]
     predicted: Floats
     """[rows, offers]: raw uplift."""
-    values: OfferValues
+    expected_costs: Integers
+    """[rows, offers]"""
+    options: Options
+    top: float
+    demand: Floats
+    """[bins]: of one such user."""
+    trial: Trial | None
     face: Integers
     """[offers]: their face values."""
     cost_to_explore: float
@@ -82,12 +96,19 @@ class Planner:
     def of(cls, bundle: Bundle, terms: Terms) -> Self:
         manifest = bundle.manifest
         offers = terms.offers
-        scores = stand_ins(bundle)
+        scores = stand_ins(bundle)[:SAMPLE_ROWS]
+        options = options_from(manifest, scores, terms, boldness(manifest, offers, terms))
+        top = options.top_rate()
+        learns_only = not terms.uniform and not any_shown(manifest, offers)
         return cls(
             terms,
             calibrations(manifest, offers),
-            scores.uplift[:, arm_columns(manifest, offers)],
-            OfferValues.of(manifest, scores, offers, terms.value),
+            scores.for_arms(manifest, offers).uplift,
+            OfferValues.of(manifest, scores, offers, terms.value).costs,
+            options,
+            top,
+            options.demand(top).resized(1).demand,
+            trial_for(manifest, offers, terms) if learns_only else None,
             face_costs(offers),
             cost_to_explore(terms),
             manifest.validation["outcome_spread"] ** 2,
@@ -99,24 +120,25 @@ class Planner:
         rows = len(self.predicted)
         explorers = terms.audience * self._explore_rate(budget)
         chosen_for = max(0.0, terms.audience * (1 - terms.holdout) - explorers)
-        money = max(0.0, budget - explorers * self.cost_to_explore)
-        offer = np.full(rows, NOBODY)
-        if chosen_for:
-            offer = solve(self.values.gains, self.face, int(money * rows / chosen_for)).offer
+        allowance = self.trial.allowance(budget) if self.trial else budget
+        money = max(0.0, allowance - explorers * self.cost_to_explore)
+        price = price_for(chosen_for * self.demand, money, self.top)
+        chances, selected = expected_shares(self.options, price)
 
         at_random = explorers / (1 + len(self.face))
+        sampled = chosen_for * float((chances - selected).sum()) / rows
         recipients = []
         paid = 0.0
         for index, arm in enumerate(self.arms):
-            users = (chosen_for * (offer == index) + at_random) / rows
+            users = (chosen_for * chances[:, index] + at_random) / rows
             recipients.append(Recipients.of(arm, self.predicted[:, index], users))
-            paid += float(users @ self.values.costs[:, index]) / UNIT
+            paid += float(users @ self.expected_costs[:, index]) / UNIT
         issued = np.array([some.users.sum() for some in recipients])
         incremental = held_out_total(self.arms, recipients)
         return {
             "budget": budget / UNIT,
             "offers": round(float(issued.sum())),
-            "explored": round(at_random * len(self.face)),
+            "explored": round(at_random * len(self.face) + sampled),
             "reserved": round(float(issued @ self.face) / UNIT, 2),
             "paid": round(paid, 2),
             "incremental": incremental,
@@ -127,27 +149,26 @@ class Planner:
     def enough(self) -> float:
         """The least budget that turns away no offer worth making."""
         terms = self.terms
-        gains = self.values.gains
-        each = float((self.face[gains.argmax(1)] * (gains.max(1) > 0)).mean())
+        each = float(self.demand.sum())
         unexplored = terms.audience * (1 - terms.holdout) * each
-        explorers = terms.audience * terms.explore
-        if not self.cost_to_explore or not terms.explore_budget:
+        uniform = terms.uniform
+        if not (self.cost_to_explore and uniform and uniform.budget):
             return unexplored
+        explorers = terms.audience * uniform.users
         # An explorer costs this much more than the model's choice for them would have.
         extra = self.cost_to_explore - each
         at_full_rate = unexplored + explorers * extra
-        if terms.explore_budget * at_full_rate >= explorers * self.cost_to_explore:
+        if uniform.budget * at_full_rate >= explorers * self.cost_to_explore:
             return at_full_rate
-        return each and unexplored / (1 - terms.explore_budget * extra / self.cost_to_explore)
+        return each and unexplored / (1 - uniform.budget * extra / self.cost_to_explore)
 
     def _explore_rate(self, budget: int) -> float:
-        """Exploration thins out where its share of the budget is too small."""
-        terms = self.terms
-        money = terms.explore_budget * budget
-        if money < self.face.max():
+        """Uniform exploration thins out where its share of the budget is too small."""
+        uniform = self.terms.uniform
+        if not uniform or (money := uniform.budget * budget) < self.face.max():
             return 0.0
-        at_full_rate = terms.explore * terms.audience * self.cost_to_explore
-        return terms.explore * (min(1.0, money / at_full_rate) if at_full_rate else 1.0)
+        at_full_rate = uniform.users * self.terms.audience * self.cost_to_explore
+        return uniform.users * (min(1.0, money / at_full_rate) if at_full_rate else 1.0)
 
     def _holdout_needed(self, gained: float) -> int | None:
         """The users to hold out, to see this gain four times in five. None if half would not do."""
@@ -178,7 +199,7 @@ def plan(
         raise IdumError(f"The audience should be 1 or more; got {audience}.")
     manifest = bundle.manifest
     rule = Rule.of(offers, budget, audience, value)
-    given = {"offers": rule.offers_for(manifest.arms), "audience": audience, "value": value}
+    given = {"offers": rule.offers_for(manifest), "audience": audience, "value": value}
     terms = Terms.checked(given | shares | {"budget": rule.budget or 0})
     planner = Planner.of(bundle, terms)
     enough = UNIT * math.ceil(planner.enough() / UNIT)

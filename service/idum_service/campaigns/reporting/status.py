@@ -22,7 +22,7 @@ class _Heading(BaseModel):
     """The first fields of a status. pydantic puts those of the last base class first."""
 
     name: str
-    model: str = Field(description="The version of the model that decides.")
+    model: str | None = Field(description="The version of the model that decides, if any.")
     status: Literal["running"] | Closure
     paused: PauseReason | None
     paused_because: list[str] = Field(
@@ -47,7 +47,7 @@ class CampaignStatus(Spend, Terms, _Heading):
     held_out: int = Field(description="Those of them in the hold-out.")
     excluded: int = Field(description="Ids on the exclusion list.")
     turned_away: int = Field(description="Users who got nothing for want of money.")
-    explores_only: bool = Field(description="Its model showed no effect of any of its offers.")
+    explores_only: bool = Field(description="No model has shown an effect of any of its offers.")
     notes: list[str]
 
     @classmethod
@@ -57,7 +57,7 @@ class CampaignStatus(Spend, Terms, _Heading):
         all_users = max(state.decided + campaign.users_to_come(now), 1)
         return cls(
             name=campaign.name,
-            model=campaign.model,
+            model=campaign.model or None,
             status=campaign.closure(now) or "running",
             paused=state.paused,
             paused_because=list(state.paused_because),

@@ -27,9 +27,8 @@ def test_the_price_buys_what_the_allocator_would(costs):
     rng, costs = np.random.default_rng(0), np.array(costs)
     gains = uplifts(20_000, rng)
     top = demand.top_rate(gains, costs)
-    prices = pricing.prices(
-        demand.histogram(gains, costs, top).demand, 20_000, top, rng.random(20_000)
-    )
+    price = pricing.price_for(demand.histogram(gains, costs, top).demand, 20_000, top)
+    prices = np.where(rng.random(20_000) < price.served, price.below, price.above)
     net = gains - prices[:, None] * costs
     offer, made = net.argmax(1), net.max(1) > 0
     assert costs[offer][made].sum() == pytest.approx(20_000, rel=0.01)

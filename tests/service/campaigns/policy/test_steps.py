@@ -9,12 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from idum.allocation.money import UNIT
-from idum.allocation.offer_values import OfferValues
 from idum_service.campaigns.demand import NOBODY, top_rate
-from idum_service.campaigns.policy.eligibility import Options, options_for
+from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.outlook import Outlook
 from idum_service.campaigns.policy.pipeline import run_steps
-from idum_service.campaigns.policy.pricing import prices
+from idum_service.campaigns.policy.pricing import price_for
 from idum_service.campaigns.policy.randomisation import Draws, randomise
 from idum_service.campaigns.terms import Terms
 
@@ -39,14 +38,6 @@ def draws_for(users, salt=b"", purpose=b""):
 def outlook_for(options, left, left_to_explore):
     top = top_rate(options.gains, options.costs)
     return Outlook(TERMS, left, left_to_explore, options.demand(top), NOBODY, top)
-
-
-def test_an_offer_costs_each_user_its_face_value_and_a_user_without_one_has_a_reason():
-    gains = np.zeros((4, 2))
-    values = OfferValues(gains, gains, gains, np.arange(4, dtype=np.int8))
-    options = options_for(values, np.zeros(4), TERMS)
-    assert options.costs.tolist() == [[2 * UNIT, 10 * UNIT]] * 4
-    assert options.ruled_out.tolist() == ["no_uplift", "unsupported", "unprofitable", ""]
 
 
 def test_a_users_draws_depend_on_the_salt_and_the_purpose_but_not_on_who_else_is_there():
@@ -78,11 +69,10 @@ def test_the_held_out_are_meant_for_each_offer_as_often_as_the_rest():
 @given(money, money)
 def test_more_money_never_raises_a_users_price(one, other):
     outlook = outlook_for(made_up(200), 0, 0)
-    margin = draws_for(range(200)).margin
     dear, cheap = (
-        prices(outlook.to_come.demand, left, outlook.top, margin) for left in sorted([one, other])
+        price_for(outlook.to_come.demand, left, outlook.top) for left in sorted([one, other])
     )
-    assert (cheap <= dear).all()
+    assert (cheap.below, -cheap.served) <= (dear.below, -dear.served)
 
 
 def test_the_price_spends_the_money_when_costs_differ_by_user():

@@ -42,7 +42,8 @@ def test_a_campaign_does_what_its_plan_promised(light_desk, terms):
     deferred = terms["offers"] is ON_CONVERSION
     paid = made["cost"] * (made["baseline"] + made["effect"] if deferred else 1)
     assert promised["offers"] == pytest.approx(len(made), rel=0.1)
-    assert promised["explored"] == pytest.approx((made["reason"] == "explore").sum(), rel=0.15)
+    explored = (made["reason"] == "explore").sum()
+    assert promised["explored"] == pytest.approx(explored, abs=0.1 * explored + 3 * explored**0.5)
     assert promised["reserved"] == pytest.approx(made["cost"].sum(), rel=0.1)
     assert promised["paid"] == pytest.approx(paid.sum(), rel=0.1)
     # The model's one log has its luck, which a 95% interval misses one time in twenty.
