@@ -14,7 +14,6 @@ from idum.arrays import Floats, Integers
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, quoted
 from idum.scoring.scorer import Scores
-from idum.tables import find_column
 
 RULED_OUT = ("no_uplift", "unsupported", "unprofitable")
 
@@ -79,11 +78,6 @@ class OfferValues:
 def face_costs(offers: Mapping[str, Offer]) -> Integers:
     """[offers]: what each costs when it is used, in units of money."""
     return np.array([cost_units(offer.cost) for offer in offers.values()], np.int64)
-
-
-def arm_columns(manifest: Manifest, offers: Mapping[str, Offer]) -> list[int]:
-    """Each offer's column in the model's scores."""
-    return [manifest.arms.index(find_column(name, manifest.arms) or name) for name in offers]
 
 
 def _expected_costs(

@@ -1,6 +1,6 @@
 """The rule of an allocation, checked in one place for Python, the command line and HTTP."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal, Self
 
@@ -84,13 +84,11 @@ class Rule(BaseModel):
         parts = (offers, budget, top_k, value)
         return None if all(part is None for part in parts) else cls.of(*parts)
 
-    def offers_for(self, manifest: Manifest | Sequence[str]) -> dict[str, Offer]:
+    def offers_for(self, manifest: Manifest) -> dict[str, Offer]:
         """The offers under the model's names for them, cheapest first.
 
         No offers is every arm, free.
         """
-        if isinstance(manifest, Sequence):
-            manifest = Manifest.model_construct(arms=tuple(manifest))  # type: ignore[call-arg]
         if self.offers is None:
             return {arm: Offer(cost=Decimal(0)) for arm in sorted(scored_arms(manifest))}
         joined = {}

@@ -59,6 +59,17 @@ def test_a_campaign_with_no_model_moves_to_the_first_one(light_desk, tmp_path):
     assert not desk.status()["explores_only"]
 
 
+@pytest.mark.parametrize(("first", "then"), [(1.0, 37.5), (37.5, 1.0)])
+def test_with_no_model_the_first_outcomes_settle_their_kind(light_desk, tmp_path, first, then):
+    light_desk.store = Store(tmp_path / "empty")
+    light_desk.put()
+    ids = light_desk.mailed(USERS[:500])["user_id"]
+    light_desk.report(ids[:1], then)
+    light_desk.report(ids[:50], first)
+    with pytest.raises(IdumError, match="yes or no"):
+        light_desk.report(ids[50:100], then)
+
+
 def test_an_empty_store_is_a_mistake_once_a_campaign_has_had_a_model(light_desk, tmp_path):
     light_desk.put()
     terms = {"offers": OFFERS, "budget": 10, "audience": 10}
@@ -111,4 +122,6 @@ def test_the_service_starts_with_no_model_and_runs_campaigns(tmp_path):
         assert client.put("/campaigns/first", json=terms).json()["model"] is None
         answer = client.post("/assign", json={"campaign": "first", "users": users}).json()
         assert 450 < answer["spend"] <= 500
-        assert client.get("/openapi.json").status_code == 200
+        for path in ("/openapi.json", "/readyz", "/campaigns/first/readout"):
+            assert client.get(path).status_code == 200
+        assert 'campaign="first"' in client.get("/metrics").text

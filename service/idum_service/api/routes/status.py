@@ -34,7 +34,7 @@ async def health() -> Health:
 
 @router.get("/readyz")
 def readiness(worker: CurrentWorker) -> Readiness:
-    """A model is loaded and the database answers. Redis is not needed."""
+    """The database answers. Redis is not needed, and campaigns run with no model."""
     with worker.features.database.reading() as connection:
         connection.execute(sa.select(1))
     return Readiness(status="ready")
@@ -54,10 +54,8 @@ def prometheus(worker: CurrentWorker) -> Response:
     gauges = []
     with suppress(DatabaseUnavailable):
         statuses = [CampaignStatus.of(each, worker.ledger.clock()) for each in worker.ledger.all()]
-        report = drift(worker)
-        gauges = [
-            *drift_gauges(report),
-            *campaign_gauges(statuses),
-            *effect_gauges(report["effect"]),
-        ]
+        gauges = [*campaign_gauges(statuses)]
+        if worker.has_model:
+            report = drift(worker)
+            gauges += [*drift_gauges(report), *effect_gauges(report["effect"])]
     return Response(metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

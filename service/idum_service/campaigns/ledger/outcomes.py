@@ -12,7 +12,7 @@ from idum.errors import IdumError, quoted
 from idum.tables import Table, values
 from idum.tables.ids import check_distinct, user_ids
 from idum_service.campaigns.ledger import reservations
-from idum_service.campaigns.ledger.outcome_kinds import wrong_kind
+from idum_service.campaigns.ledger.outcome_kinds import learn_kind, wrong_kind
 from idum_service.campaigns.ledger.rows import ChargeRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
@@ -65,6 +65,9 @@ def record(
     remaining = iter(users.items())
     while chunk := dict(islice(remaining, chunk_users)):
         _commit(ledger, name, chunk, totals, counts)
+    if facts and facts.kind is None:
+        with ledger.locked(name) as (_, campaign):
+            learn_kind(campaign, numbers)
     if complete:
         with ledger.locked(name) as (connection, campaign):
             now = ledger.clock()
