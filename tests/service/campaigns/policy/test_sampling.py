@@ -92,7 +92,8 @@ def test_more_doubt_randomises_more_users_and_no_chance_is_tiny():
 
 def test_chance_goes_only_where_the_decision_is_close():
     options = unsure(5_000, 0.005)
-    offered = chances_of(decide(options, 8_000, holdout=0)).sum(1)[options.uplift[:, 1].argsort()]
+    worst_first = (options.uplift / COSTS).max(1).argsort()
+    offered = chances_of(decide(options, 8_000, holdout=0)).sum(1)[worst_first]
     assert not offered[:1_000].any()
     assert offered[-200:] == pytest.approx(1)
     assert ((offered > 0.1) & (offered < 0.9)).sum() > 300
