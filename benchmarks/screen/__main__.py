@@ -3,17 +3,15 @@
 import argparse
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from benchmarks.markdown import print_table
 from benchmarks.screen.worlds import DEVELOPMENT, FAMILIES, HELD_OUT, World, draw_world
 from idum.tables import Table
-from idum.tables.export_columns import chance_column
-from idum_training.data import folds
 from idum_training.data.log import Log, read_log
 from idum_training.data.roles import Roles
-from idum_training.nuisance.estimates import Nuisance, fit_nuisance
-from idum_training.nuisance.propensity import Propensity, arm_shares, estimate_propensity
+from idum_training.nuisance.estimates import Nuisance
 from idum_training.stability.screen import unstable_features
 
 KINDS = ("unstable", "cause", "other")
@@ -21,20 +19,24 @@ HEADER = ("Worlds", "Unstable features found", "Causes dropped", "Other features
 
 
 def prepare(world: World) -> tuple[Log, Nuisance]:
-    """The log and its nuisance models, as training fits them, without the audit."""
-    frame = world.log
-    if world.traits["design"].startswith("campaigns"):
-        arms = range(1, world.chances.shape[1])
-        frame = frame.with_columns(**{chance_column(str(a)): world.chances[:, a] for a in arms})
-    log = read_log(Table(frame), Roles("t", "y", control="0", environment="week")).shuffled()
-    fold = folds.by_user(log, 0)
-    if log.logged is not None:
-        propensity = Propensity(log.logged.every_arm)
-    elif world.traits["design"] == "targeted":
-        propensity = estimate_propensity(log, *log.confounders, fold, 0)
-    else:
-        propensity = Propensity(arm_shares(log))
-    return log, fit_nuisance(log, propensity, fold, 0)
+    """The log, its true chances and a linear model of its outcome, which take no time to fit."""
+    roles = Roles("t", "y", control="0", environment="week")
+    log = read_log(Table(world.log), roles)
+    chances = world.chances[log.source_row]
+    numbers = np.nan_to_num(np.arcsinh(log.x[:, ~np.array(log.categorical)]))
+    weeks = np.eye(len(log.environments.names))[log.environments.group]
+    design = np.hstack([numbers, weeks, chances])
+    expected = design @ np.linalg.lstsq(design.T @ design, design.T @ log.y)[0]
+    return log, Nuisance(
+        arm=log.arm,
+        y=log.y,
+        propensity=chances,
+        chance=chances[np.arange(len(chances)), log.arm],
+        expected=np.broadcast_to(expected[:, None], chances.shape),
+        randomised=False,
+        forest=None,
+        possible=chances[:, 1:] > 0,
+    )
 
 
 def screened(world: World) -> pl.DataFrame:

@@ -35,7 +35,7 @@ class Evidence:
     """One round's tests. Each field is [features]."""
 
     suspect: Flags
-    """Its correlation with the index has the sign of its slope, as a follower's must."""
+    """Its correlation with the index has its slope's sign in each environment, as for a follower."""
     tracks: Floats
     """The p-value that its slope, net of the index, moves with neither that nor its spread."""
     redundant: Floats
@@ -49,7 +49,7 @@ class Evidence:
 def followers(moments: Moments) -> list[int]:
     """The features that fail, the worst first. At least one feature is always left."""
     kept = np.ones(moments.link.shape[1], bool)
-    linked = ndtr(-np.sqrt(_link_strength(moments))) < STRICT_RATE
+    linked = chdtrc(len(moments.rows), (moments.link**2 / moments.noise).sum(0)) < STRICT_RATE
     as_kin = np.ones(len(kept))
     found: list[int] = []
     while kept.sum() > 1:
@@ -82,7 +82,7 @@ def _evidence(moments: Moments, kept: Flags) -> Evidence:
     steady = chdtrc(len(moves) - 1, (moves**2).sum(0))  # Cochran's Q.
     redundant = explained.sum(0) * link > REDUNDANT_SHARE * link**2
     return Evidence(
-        suspect=ndtr(-level * np.sign(link)) < ERROR_RATE,
+        suspect=_agreement(level, moments.link / np.sqrt(moments.noise)) < ERROR_RATE,
         tracks=np.minimum(_agreement(moves, net_slope), _agreement(with_spread, net_slope)),
         redundant=np.where(redundant, steady * ERROR_RATE / STRICT_RATE, 1),
         tracks_alone=_agreement(moves, plain_slope),
@@ -110,8 +110,8 @@ def _index_weights(moments: Moments, kept: Flags) -> Floats:
 
 
 def _index_correlation(moments: Moments, index: Floats, kept: Flags) -> tuple[Floats, Floats]:
-    """z-scores of each feature's correlation with its index: over all rows [features], and of
-    each environment's departure from that [environments, features].
+    """z-scores [environments, features] of each feature's correlation with its index, and of that
+    correlation's departure from its mean.
 
     Users change in ways that have nothing to do with the effect. So a departure is measured against
     how much the same features' correlations move with features that say little of the effect, as
@@ -127,7 +127,7 @@ def _index_correlation(moments: Moments, index: Floats, kept: Flags) -> tuple[Fl
     controls = kept * (1 - np.eye(len(kept))) / (1 + _link_strength(moments))
     inflation = _row_means(dispersion, controls)
     variance = inflation * _row_means(inflation, index**2) * _row_means(moments.tails, index**2)
-    return rows @ own / np.sqrt(rows.sum()), _departures(own, rows) / np.sqrt(variance)
+    return own * np.sqrt(rows)[:, None], _departures(own, rows) / np.sqrt(variance)
 
 
 def _spread_departures(moments: Moments) -> Floats:
