@@ -1,13 +1,16 @@
 """The width and the coverage of a final readout, and the false verdicts of a provisional one."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from benchmarks.readout.trials import COSTS, Design, Trial, no_effect
+from idum.bundle.manifest import Manifest
 from idum.metrics.intervals import NORMAL_95, Interval
 from idum_service.campaigns.reporting.comparison import compare
+from idum_service.campaigns.reporting.holdout_size import holdout_needed
 
 DAYS = 28
 WINDOW_DAYS = 7
@@ -81,6 +84,23 @@ def false_verdicts(design: Design, runs: int) -> tuple[float, float]:
                 shown[run] |= [not _covers(each, 0) for each in (gain.sequence(), gain.interval())]
     provisional, fixed = shown.mean(0)
     return provisional, fixed
+
+
+def power(design: Design, manifest: Manifest, runs: int) -> float:
+    """How often the final readout shows a gain, with the hold-out that `plan` asks for.
+
+    The effect is cut to a third, so that it takes a hold-out of some size to see.
+    """
+    design = design.with_effect(lambda none, each: none + (each - none) / 3)
+    chances = design.chances / (1 - design.holdout)
+    uplift = np.average(design.rates[:, :-1] - design.rates[:, -1:], weights=chances)
+    held = holdout_needed(manifest, design.baseline, chances.sum(1), len(chances), float(uplift))
+    assert held, "Half of the audience would not do."
+    holdout = held / len(chances)
+    design = replace(design, holdout=holdout, chances=chances * (1 - holdout))
+    rng = np.random.default_rng(0)
+    gains = [compare([design.trial(rng).sums()]).interval() for _ in range(runs)]
+    return float(np.mean([gain["low"] > 0 for gain in gains]))
 
 
 def _covers(interval: Interval, truth: float) -> bool:

@@ -19,6 +19,7 @@ from idum_service.campaigns.ledger.reservations import change_window
 from idum_service.campaigns.ledger.storage import Ledger, row_of
 from idum_service.campaigns.policy.adoption import adopt_model
 from idum_service.campaigns.policy.offer_names import named
+from idum_service.campaigns.reporting.watch import pause_if_alarmed
 from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.tables import campaigns
@@ -177,11 +178,12 @@ def _check_change(old: Terms, campaign: Campaign, now: float) -> None:
 
 
 def set_paused(ledger: Ledger, name: str, paused: bool) -> Campaign:
-    with ledger.locked(name) as (_, campaign):
+    with ledger.locked(name) as (connection, campaign):
         if paused:
             campaign.pause(ledger.clock(), "by_request")
         else:
             campaign.resume(ledger.clock())
+            pause_if_alarmed(connection, campaign, ledger.clock())
     return campaign
 
 

@@ -10,7 +10,7 @@ from starlette.responses import PlainTextResponse
 from idum.bundle.manifest import Manifest
 from idum_service.api.routing import CurrentWorker, JsonRoute
 from idum_service.api.schemas.status import Health, Readiness
-from idum_service.campaigns.reporting.effect_report import WatchedDrift, with_effect
+from idum_service.campaigns.reporting.effect_report import WatchedDrift, effects, with_effect
 from idum_service.campaigns.reporting.gauges import campaign_gauges, effect_gauges
 from idum_service.campaigns.reporting.status import CampaignStatus
 from idum_service.database.connection import DatabaseUnavailable
@@ -53,9 +53,10 @@ def prometheus(worker: CurrentWorker) -> Response:
     """Prometheus metrics, for all workers together. With the database down, only the counters."""
     gauges = []
     with suppress(DatabaseUnavailable):
-        statuses = [CampaignStatus.of(each, worker.ledger.clock()) for each in worker.ledger.all()]
-        gauges = [*campaign_gauges(statuses)]
+        now = worker.ledger.clock()
+        campaigns = worker.ledger.all()
+        statuses = [CampaignStatus.of(campaign, now) for campaign in campaigns]
+        gauges = [*campaign_gauges(statuses), *effect_gauges(effects(campaigns, now))]
         if worker.has_model:
-            report = drift(worker)
-            gauges += [*drift_gauges(report), *effect_gauges(report["effect"])]
+            gauges += drift_gauges(drift(worker))
     return Response(metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -62,6 +62,8 @@ def with_effect(
         (campaign, watch)
         for campaign, watch in _recent(campaigns, now)
         if campaign.model == manifest.version or watch.looked > manifest.created.timestamp()
+        # An experiment is not expected to pay, so its loss says nothing against the model.
+        if not campaign.explores_only or watch.status == "harm"
     ]
     status = "drifted" if _status(telling) in ALARMS else report["status"]
     return cast(WatchedDrift, {**report, "status": status, "effect": effects(campaigns, now)})

@@ -10,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from idum.allocation.money import UNIT
-from idum.arrays import Flags, Floats
+from idum.arrays import Floats
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.reporting.sums import NO_OFFER, Sums, Totals
 from idum_service.database.tables import decisions
@@ -58,16 +58,13 @@ class LedgerSums:
             got = offer.to_numpy().astype(np.int64)
             chances = _chances(cells["chances"], offers)
             has_controls &= bool((1 - chances[got != NO_OFFER].sum(1) > LEAST_CONTROL_CHANCE).all())
-            arrays = (
-                cells.select(Totals._fields).to_numpy(),
-                got,
-                chances,
-                _control_chance(campaign, cells, chances),
-            )
+            totals = cells.select(Totals._fields).to_numpy()
+            control_chance = _control_chance(campaign, cells, chances)
             for period in cells["after"].unique():
-                rows: Flags = (cells["after"] == period).to_numpy()
-                totals, got_now, chances_now, control_chance = (array[rows] for array in arrays)
-                sums = Sums.of(totals, got_now, chances_now, control_chance, predicted)
+                rows = (cells["after"] == period).to_numpy()
+                sums = Sums.of(
+                    totals[rows], got[rows], chances[rows], control_chance[rows], predicted
+                )
                 start = starts[period]
                 periods[start] = periods[start] + sums if start in periods else sums
         after = pl.Series("after", starts, pl.Float64).gather(groups["after"])

@@ -21,7 +21,7 @@ from idum.arrays import Floats, Integers
 from idum.bundle.files import Bundle
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError
-from idum.metrics.intervals import NORMAL_95, Interval
+from idum.metrics.intervals import Interval
 from idum_service.campaigns.policy.adoption import SAMPLE_ROWS
 from idum_service.campaigns.policy.appraisal import options_from
 from idum_service.campaigns.policy.beliefs import boldness
@@ -30,6 +30,7 @@ from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pricing import price_for
 from idum_service.campaigns.policy.randomisation import cost_to_explore
 from idum_service.campaigns.policy.trial import trial_for
+from idum_service.campaigns.reporting.holdout_size import holdout_needed
 from idum_service.campaigns.reporting.stand_ins import stand_ins
 from idum_service.campaigns.state import Trial
 from idum_service.campaigns.terms import Terms
@@ -37,7 +38,6 @@ from idum_service.campaigns.terms import Terms
 STEPS = 20
 PAST_ENOUGH = 1.25
 """The curve goes on this far, to show that more money buys nothing more."""
-POWER_80 = 0.841621
 
 
 class Point(TypedDict):
@@ -90,7 +90,9 @@ class Planner:
     face: Integers
     """[offers]: their face values."""
     cost_to_explore: float
-    outcome_variance: float
+    manifest: Manifest
+    baseline: Floats
+    """[rows]"""
 
     @classmethod
     def of(cls, bundle: Bundle, terms: Terms) -> Self:
@@ -111,7 +113,8 @@ class Planner:
             trial_for(manifest, offers, terms) if learns_only else None,
             face_costs(offers),
             cost_to_explore(terms),
-            manifest.validation["outcome_spread"] ** 2,
+            manifest,
+            scores.baseline,
         )
 
     def at(self, budget: int) -> Point:
@@ -135,6 +138,7 @@ class Planner:
             paid += float(users @ self.expected_costs[:, index]) / UNIT
         issued = np.array([some.users.sum() for some in recipients])
         incremental = held_out_total(self.arms, recipients)
+        offered = chosen_for * chances.sum(1) + at_random * len(self.face)
         return {
             "budget": budget / UNIT,
             "offers": round(float(issued.sum())),
@@ -143,7 +147,13 @@ class Planner:
             "paid": round(paid, 2),
             "incremental": incremental,
             "profit": None if terms.value is None else profit_of(incremental, terms.value, paid),
-            "holdout_needed": self._holdout_needed(incremental["estimate"]),
+            "holdout_needed": holdout_needed(
+                self.manifest,
+                self.baseline,
+                np.minimum(offered / (chosen_for + explorers or 1), 1),
+                terms.audience,
+                incremental["estimate"] / (issued.sum() or 1),
+            ),
         }
 
     def enough(self) -> float:
@@ -169,17 +179,6 @@ class Planner:
             return 0.0
         at_full_rate = uniform.users * self.terms.audience * self.cost_to_explore
         return uniform.users * (min(1.0, money / at_full_rate) if at_full_rate else 1.0)
-
-    def _holdout_needed(self, gained: float) -> int | None:
-        """The users to hold out, to see this gain four times in five. None if half would not do."""
-        if gained <= 0:
-            return None
-        audience = self.terms.audience
-        effect = gained / (audience * (1 - self.terms.holdout))
-        product = (NORMAL_95 + POWER_80) ** 2 * self.outcome_variance / (audience * effect**2)
-        if product > 0.25:
-            return None
-        return math.ceil(audience * (1 - math.sqrt(1 - 4 * product)) / 2)
 
 
 def plan(

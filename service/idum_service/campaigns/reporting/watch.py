@@ -41,6 +41,8 @@ class Watch(msgspec.Struct, frozen=True, omit_defaults=True):
     status: EffectStatus = "insufficient_data"
     finding: Finding | None = None
     """Of all the campaign's decisions. None while its outcomes cannot be trusted."""
+    alarm: Finding | None = None
+    """Of the decisions that call for a pause, if any do."""
     looked: float = 0.0
     outcomes: int = 0
     decided: int = 0
@@ -69,19 +71,25 @@ def look(ledger: Ledger, name: str) -> None:
         if before.stopped_after and seen.state.paused not in ("harm", "loss"):
             before = replace(before, resumed_after=before.stopped_after, stopped_after=0.0)
         reports = Reports.read(connection, seen, now, [before.resumed_after, before.sound_until])
-    watch, alarm = _judge(reports, before, now)
+    watch = _judge(reports, before, now)
     watch = replace(watch, rests_until=now + REST * (time.monotonic() - started))
 
     with ledger.locked(name) as (connection, campaign):
-        state = campaign.state
         overtaken = last_look(campaign).outcomes > watch.outcomes
-        if overtaken or (state.paused, campaign.terms) != (seen.state.paused, seen.terms):
+        if overtaken or (campaign.state.paused, campaign.terms) != (seen.state.paused, seen.terms):
             return
-        if alarm and campaign.terms.pause_on_harm and campaign.closure(now) is None:
-            campaign.pause(now, "harm" if alarm.status == "harm" else "loss")
-            state.paused_because = (_evidence(alarm, campaign),)
-            watch = replace(watch, stopped_after=_last_decision(connection, campaign))
         _keep(campaign, watch)
+        pause_if_alarmed(connection, campaign, now)
+
+
+def pause_if_alarmed(connection: sa.Connection, campaign: Campaign, now: float) -> None:
+    """For a locked campaign. An alarm that is raised during a pause waits for the pause's end."""
+    watch = last_look(campaign)
+    is_unheeded = not watch.stopped_after and campaign.closure(now) is None
+    if watch.alarm and is_unheeded and campaign.terms.pause_on_harm:
+        campaign.pause(now, "harm" if watch.alarm.status == "harm" else "loss")
+        campaign.state.paused_because = (_evidence(watch.alarm, campaign),)
+        _keep(campaign, replace(watch, stopped_after=_last_decision(connection, campaign)))
 
 
 def look_if_quick(ledger: Ledger, name: str, sent: int) -> None:
@@ -138,13 +146,12 @@ def _keep(campaign: Campaign, watch: Watch) -> None:
     campaign.state.watch = msgspec.json.encode(watch).decode()
 
 
-def _judge(reports: Reports, before: Watch, now: float) -> tuple[Watch, Finding | None]:
-    """What is to be kept, and the finding that calls for a pause, if one does."""
+def _judge(reports: Reports, before: Watch, now: float) -> Watch:
     campaign = reports.campaign
     state = campaign.state
     watch = replace(before, looked=now, outcomes=state.outcomes_stored, decided=state.decided)
     if not reports.sums.has_controls or reports.up_to_horizon().refusal():
-        return replace(watch, status="insufficient_data", finding=None), None
+        return replace(watch, status="insufficient_data", finding=None, alarm=None)
 
     def since(start: float) -> Finding:
         return Finding.of(reports.cohorts(start), campaign.terms.value, lower_is_better(campaign))
@@ -158,7 +165,7 @@ def _judge(reports: Reports, before: Watch, now: float) -> tuple[Watch, Finding 
         is_all_judged = all(each.can_be_judged for each in reports.cohorts(watch.sound_until))
         watch = replace(watch, sound_until=reports.horizon if is_all_judged else reports.until)
     alarms = [each for why in ("harm", "loss") for each in (unseen, latest) if each.status == why]
-    return watch, next(iter(alarms), None)
+    return replace(watch, alarm=next(iter(alarms), None))
 
 
 def _evidence(finding: Finding, campaign: Campaign) -> str:

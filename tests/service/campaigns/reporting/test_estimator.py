@@ -31,6 +31,11 @@ def test_the_interval_is_narrow_and_covers_the_planted_effect(design, spend):
     assert min(found.coverage, found.least_coverage_of_an_offer) > 0.92
 
 
+def test_the_planned_holdout_shows_the_gain_four_times_in_five(design, model):
+    twice = {name: np.tile(array.T, 2).T for name, array in vars(design).items() if np.ndim(array)}
+    assert 0.7 <= intervals.power(replace(design, **twice), model.manifest, 150) <= 0.92
+
+
 def test_daily_looks_seldom_show_an_effect_that_is_not_there(design):
     provisional, fixed = intervals.false_verdicts(design, 60)
     assert provisional <= 0.05 < fixed

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from idum.bundle.store import Store
 from idum_service.campaigns import lifecycle
 from idum_service.campaigns.reporting import watch
 from idum_service.campaigns.reporting.effect_report import effects, with_effect
@@ -47,12 +48,22 @@ def test_harm_pauses_it_and_only_new_evidence_pauses_it_again(desk):
     assert send(desk, first) == "harm"
     status = desk.status()
     assert status["paused_because"][0].startswith("Its offers do harm: ")
+    assert status["paused_because"][0] in status["notes"][0]
     assert set(desk.reasons(USERS[-5:])) == {"paused"}
 
     lifecycle.set_paused(desk.ledger, "spring", False)
     assert send(desk, first) is None
     assert send(desk, mail(desk, 1, 0.0)) is None
     assert send(desk, mail(desk, 2, -0.1)) or send(desk, mail(desk, 3, -0.1)) == "harm"
+
+
+def test_harm_that_shows_during_a_pause_by_request_outlasts_that_pause(light_desk):
+    light_desk.put(**TERMS)
+    rows = mail(light_desk, 0, -0.1)
+    lifecycle.set_paused(light_desk.ledger, "spring", True)
+    assert send(light_desk, rows) == "by_request"
+    assert lifecycle.set_paused(light_desk.ledger, "spring", False).state.paused == "harm"
+    assert lifecycle.set_paused(light_desk.ledger, "spring", False).state.paused is None
 
 
 @pytest.mark.parametrize(
@@ -131,6 +142,21 @@ def test_where_lower_is_better_a_rise_is_the_harm(light_desk):
     light_desk.put(**TERMS)
     assert send(light_desk, mail(light_desk, 0, -0.1)) is None
     assert send(light_desk, mail(light_desk, 1, 0.2)) == "harm"
+
+
+def test_with_no_model_harm_pauses_at_once_and_loss_once_windows_close(light_desk, tmp_path):
+    desk = light_desk
+    desk.store = Store(tmp_path / "empty")
+    desk.put(**TERMS | {"holdout": 0, "value": 60})
+    rows = mail(desk, 0, 0.0)
+    assert send(desk, rows) is None
+    desk.now += 7 * DAY
+    assert send(desk, rows) == "loss"
+    result = desk.readout()
+    assert (result["verdict"], result["outcome_verdict"]) == ("harm", "no_effect")
+    assert result["predicted"] is effect_of(desk)["predicted"] is None
+    lifecycle.set_paused(desk.ledger, "spring", False)
+    assert send(desk, mail(desk, 1, -0.1).filter("bought")) == "harm"
 
 
 def test_drift_is_not_stable_until_the_model_is_newer_than_the_harm(light_desk):
