@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 from idum import IdumError
@@ -74,3 +75,20 @@ def test_a_search_resumes(tmp_path):
     assert steps == ["Trial 3 of 3"]
     assert second["loss"] <= first["loss"] <= first["default_loss"] == second["default_loss"] < 1
     assert tune(experiment(600, seed=1), trials=1, **options)["trials"] == 1
+
+
+@pytest.mark.parametrize("costs", [{}, {"offers": RULE["offers"], "value": 100}])
+def test_the_lead_over_a_teams_own_rule_matches_the_truth(model, costs):
+    loyal = pl.when(pl.col("orders") > 6).then(pl.lit("c10"))
+    log = LATER.log.with_columns(ours=loyal.when(pl.col("orders") > 4).then(pl.lit("C5")))
+    against = evaluate(log, model, against="ours", **costs)["against"]
+    given = log["ours"].str.to_lowercase()
+    truth = sum(LATER.truth.filter(given == arm)[f"uplift_{arm}"].sum() for arm in ("c5", "c10"))
+    assert holds(against["rule"]["incremental"], truth)
+    assert against["rule"]["offers"] == given.count()
+    assert against["difference"]["low"] > 0
+    if costs:
+        spend = 5 * given.count() + 5 * (given == "c10").sum()
+        assert against["model"]["spend"] <= against["rule"]["spend"] == spend
+    else:
+        assert against["model"]["offers"] == given.count()
