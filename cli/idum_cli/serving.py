@@ -74,5 +74,8 @@ def delete(id: str) -> None:
     check_database_exists()
     with closing(FeatureStore(settings())) as store:
         if not store.delete(id):
-            raise IdumError(f"There is no user {quoted(id)}.")
+            raise IdumError(
+                f"There is no user {quoted(id)}. If a log has them, `idum retrain` will leave them "
+                "out."
+            )
     say("The user is erased.")

@@ -59,18 +59,23 @@ def train(
             progress=step,
         )
     from idum.bundle.files import REPORT
+    from idum.bundle.lineage import Lineage
     from idum.bundle.store import Store
     from idum_cli.figures import BRIEF, print_assessment, print_findings
+    from idum_training.retraining.promotion import in_words
 
     figures = trained.manifest.validation
     current = Store(trained.path.parent).current() == trained.version
+    lineage = Lineage.of(trained.scorer.bundle) or Lineage(files=[])
     if json:
-        return print_json(
-            {"version": trained.version, "path": str(trained.path), "current": current, **figures}
-        )
+        stored = {"version": trained.version, "path": str(trained.path), "current": current}
+        learnt = {"logs": lineage.periods, "comparison": lineage.comparison}
+        return print_json({**stored, **figures, **learnt})
     print_findings(figures)
     print_assessment(figures, trained.manifest.outcome, BRIEF)
     say()
+    if lineage.comparison:
+        say(in_words(lineage.comparison))
     promote = f"To use it: idum models promote {trained.version}"
     say(f"Stored model {trained.version}. {'It is current.' if current else promote}")
     return say(f"Report: {trained.path / REPORT}")

@@ -39,12 +39,16 @@ class LogFile(BaseModel):
             encoding=table.encoding,
         )
 
+    def places(self, store: Path) -> list[Path]:
+        """Those of its two paths at which there is now a file."""
+        if self.path is None or self.from_store is None:
+            return []
+        paths = dict.fromkeys([self.path, (store / self.from_store).resolve()])
+        return [path for path in paths if path.exists()]
+
     def find(self, store: Path) -> Path | None:
         """Where the file is now. None if it has moved or changed."""
-        if self.path is None or self.from_store is None:
-            return None
-        places = dict.fromkeys([self.path, (store / self.from_store).resolve()])
-        return next((p for p in places if p.exists() and file_checksum(p) == self.sha256), None)
+        return next((p for p in self.places(store) if file_checksum(p) == self.sha256), None)
 
 
 class Period(TypedDict):

@@ -74,7 +74,7 @@ def test_a_targeted_log_keeps_its_own_chances_beside_a_randomised_one():
     second = experiment(6_000, seed=1, effect=0)
     chance = np.where(second["b"] > 0, 0.8, 0.2)
     second = second.with_columns(t=1 * (rng.random(6_000) < chance))
-    log = joined(experiment(), second).whole
+    log = joined(experiment(), second, randomised=False).whole
     assert np.ptp(log.logged.every_arm[:2_000, 1]) == 0
     assert np.abs(log.logged.every_arm[2_000:, 1] - chance).mean() < 0.03
 

@@ -87,12 +87,12 @@ def team(trained, idum, tmp_path, monkeypatch):
     away.rename(trained.folder)
 
 
-def test_a_week_is_learnt_once_with_the_first_log_and_every_field(team, tmp_path, monkeypatch):
+def test_a_week_is_learnt_once_with_the_first_log_and_every_field(team, idum, tmp_path, monkeypatch):
     team.week("one", 10)
     team.week("open", 11, flags=())
     team.week("lopsided", 12, "--outcome-window", 0, report=lambda rows: rows.filter("offered"))
-    for user in ("u7", "u4500"):  # The second is in the first log alone.
-        team.run("features", "delete", user)
+    team.run("features", "delete", "u7")
+    assert "retrain" in idum("features", "delete", "u4500").err  # In the first log alone.
 
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")

@@ -23,11 +23,13 @@ class FirstLogs:
     files: list[LogFile]
     lost: str | None = None
     """Why some of what the current model learnt from cannot be read, if it cannot."""
+    on_record: bool = True
+    """False for logs that the user has named in place of those that the model records."""
 
     @classmethod
     def named(cls, logs: Sequence[Source | Table], id: str | None, store: Store) -> Self:
         tables = [Table.of(log, id) for log in logs]
-        return cls(tables, [log_file(table, store.root) for table in tables])
+        return cls(tables, [log_file(table, store.root) for table in tables], on_record=False)
 
     @classmethod
     def behind(cls, current: Bundle | None, history: History, store: Store) -> Self:
@@ -42,7 +44,7 @@ class FirstLogs:
         id = current.manifest.settings["columns"]["id"]
         paths = [file.find(store.root) for file in on_disk]
         if None in paths:
-            raise _not_found(on_disk, [path is not None for path in paths], current)
+            raise _not_found(on_disk, current, store)
         tables = [Table(p, f.encoding, id) for p, f in zip(paths, on_disk, strict=True) if p]
 
         lost = None
@@ -79,13 +81,15 @@ def _lost(why: str) -> str:
     )
 
 
-def _not_found(files: Sequence[LogFile], found: Sequence[bool], current: Bundle) -> IdumError:
-    problems, words = [], ["idum", "retrain"]
-    for file, is_found in zip(files, found, strict=True):
-        there = file.path is not None and file.path.exists()
-        words += ["--log", str(file.path) if there else "NEW_PATH"]
-        if not is_found:
-            problems.append(f"{file.path} {'has changed since' if there else 'is no longer there'}")
+def _not_found(files: Sequence[LogFile], current: Bundle, store: Store) -> IdumError:
+    problems = []
+    words = ["idum", "retrain"]
+    for file in files:
+        found = file.find(store.root)
+        place = found or next(iter(file.places(store.root)), None)
+        words += ["--log", str(place or "NEW_PATH")]
+        if not found:
+            problems.append(f"{place} has changed" if place else f"{file.path} is no longer there")
     return IdumError(
         f"Model {current.manifest.version} learnt from a log that cannot be read again: "
         f"{'; '.join(problems)}. Put it back as it was, or name the logs to learn from now: "

@@ -57,7 +57,8 @@ def in_words(comparison: HeadToHead | None) -> str:
         return "There were too few rows that neither model learnt from, so they were not compared."
     found = ("no worse than", "better than", "worse than")[direction(comparison)]
     return (
-        f"On {comparison['rows']:,} rows that neither learnt from, it predicts the effect {found} "
+        f"On {comparison['rows']:,} rows that neither learnt from, the model predicts the effect "
+        f"{found} "
         f"{comparison['against']}{'' if direction(comparison) else ', as far as they can show'}."
     )
 

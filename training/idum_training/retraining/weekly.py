@@ -7,7 +7,7 @@ whole steps, and a run is noted as done last of all, so one that was killed is s
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Literal
 
 import msgspec
@@ -101,7 +101,7 @@ def _run(
         return _nothing_new(manifest, campaigns, _no_campaigns(manifest, store))
     options = _options(manifest, campaigns, device, progress)
     inputs = _hash(first, campaigns, history.erasures, roles, options)
-    if current and _is_done(inputs, current, campaigns, store, named=bool(logs)):
+    if current and _is_done(inputs, current, campaigns, store, named=not first.on_record):
         return _nothing_new(manifest, campaigns, "No outcome has come in since the last run.")
 
     required = None if manifest is None else [f.name for f in manifest.features if not f.optional]
@@ -180,7 +180,9 @@ def _experiments(
     options: FitOptions,
 ) -> list[Experiment]:
     """Oldest first, without the users who were deleted."""
-    files = audit_each(first.tables, first.files, roles, options.seed, options.progress)
+    # A log on record has passed the audit, and is not to be asked again whether it was targeted.
+    settled = replace(roles, randomised=bool(roles.randomised)) if first.on_record else roles
+    files = audit_each(first.tables, first.files, settled, options.seed, options.progress)
     files = [each.filter(~history.erased(each.about["user"])) for each in files]
     options.progress("Reading the campaigns' features")
     earlier: list[Experiment] = []
