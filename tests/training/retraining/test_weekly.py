@@ -69,7 +69,7 @@ def team(trained, idum, tmp_path, monkeypatch):
 
     def week(name, seed, *terms, report=lambda rows: rows, flags=("--complete",)):
         frame = users(WEEK_USERS, seed)
-        frame.with_columns(fresh=pl.col("b") * 2, junk=pl.Series(["3,5", "7"] * 2_000)).write_csv(
+        frame.with_columns(fresh=pl.col("b") * 2, junk=pl.Series(["12%", "7"] * 2_000)).write_csv(
             "users.csv"
         )
         offer = ("--offer", "c5=5", "--budget", 6_000, "--audience", WEEK_USERS, "--holdout", 0.3)
@@ -87,7 +87,7 @@ def team(trained, idum, tmp_path, monkeypatch):
     away.rename(trained.folder)
 
 
-def test_a_week_is_learnt_once_with_the_first_log_and_every_field(team, idum, tmp_path, monkeypatch):
+def test_a_week_is_learnt_once_with_all_that_is_known(team, idum, tmp_path, monkeypatch):
     team.week("one", 10)
     team.week("open", 11, flags=())
     team.week("lopsided", 12, "--outcome-window", 0, report=lambda rows: rows.filter("offered"))

@@ -115,7 +115,7 @@ def _moments(experiment: Experiment) -> pl.Series:
     if column := find_column(AS_OF, experiment.frame.columns):
         return values.labels(experiment.frame[column]).alias(AS_OF)
     ends = [feature.ageing.end for feature in experiment.features if feature.ageing]
-    if not ends and (last := experiment.about["decided"].max()):
-        ends = [last / DAY]  # type: ignore[operator]
+    if not ends and len(decided := experiment.about["decided"].drop_nulls()):
+        ends = [decided.to_numpy().max() / DAY]
     moment = dates.written(max(ends)) if ends else None
     return pl.repeat(moment, len(experiment.y), dtype=pl.String, eager=True).alias(AS_OF)

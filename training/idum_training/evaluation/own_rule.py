@@ -118,12 +118,12 @@ def _as_many_of_each(arm: Integers, scores: Scores) -> Integers:
     gains = np.pad(np.where(scores.supported, scores.uplift, worst), ((0, 0), (1, 0)))
     prices = np.where(counts > 0, 0.0, np.inf)
     prices[0] = 0
-    offers = np.flatnonzero(counts[1:]) + 1
+    offers = (np.flatnonzero(counts[1:]) + 1).tolist()
 
     def margins(offer: int) -> Floats:
         return gains[:, offer] - np.delete(gains - prices, offer, 1).max(1)
 
-    for offer in np.tile(offers, PRICE_ROUNDS if len(offers) > 1 else 1):
+    for offer in offers * (PRICE_ROUNDS if len(offers) > 1 else 1):
         prices[offer] = np.partition(margins(offer), -counts[offer])[-counts[offer]]
     chosen = np.zeros(len(arm), np.int64)
     for offer in offers:

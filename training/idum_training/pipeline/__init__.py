@@ -49,7 +49,7 @@ def train(
     sources = [*(data if isinstance(data, list | tuple) else [data]), *more]
     if not sources:
         raise IdumError("Give at least one log to learn from.")
-    tables = [Table.of(source, log_roles.id) for source in sources]  # type: ignore[arg-type]
+    tables = [Table.of(source, log_roles.id) for source in sources]
     files = [log_file(table, destination.root) for table in tables]
     users = None if target is None else Table.of(target)
     options = FitOptions(model, model_settings, seed, configured.device, progress, users)

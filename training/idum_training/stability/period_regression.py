@@ -29,7 +29,6 @@ FEWEST_ROWS = 100
 MOST_INPUTS = 60
 KNOTS = (0.25, 0.5, 0.75, 0.9)
 VARIANCE_BINS = 8
-TREES = {"most_rounds": 100, "num_leaves": 6, "learning_rate": 0.15}
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,9 @@ class _Shapes:
                 weight=weight,
                 min_sum_hessian_in_leaf=100.0,
                 seed=seed,
-                **TREES,
+                most_rounds=100,
+                num_leaves=6,
+                learning_rate=0.15,
             )
             return forest.out_of_fold(whole.x, fold)
 
@@ -170,7 +171,7 @@ def _overdispersion(log: Log, shapes: _Shapes, rows: Integers, dose_residual: Fl
         return float(rows_alone)
     terms = dose_residual * errors
     together = np.bincount(log.unit[rows], terms)
-    return float(rows_alone * max(1, together @ together / (terms @ terms + 1e-300)))
+    return float(rows_alone * np.maximum(1, together @ together / (terms @ terms + 1e-300)))
 
 
 def _chances(log: Log) -> Floats:
