@@ -35,7 +35,7 @@ class Evidence:
     """One round's tests. Each field is [features]."""
 
     suspect: Flags
-    """Its correlation with the index has its slope's sign in each environment, as for a follower."""
+    """Its correlation with the index has its slope's sign in each environment, like a follower."""
     tracks: Floats
     """The p-value that its slope, net of the index, moves with neither that nor its spread."""
     redundant: Floats
