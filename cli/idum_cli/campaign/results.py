@@ -24,6 +24,7 @@ def readout(
     say(
         result.detail
         + f" Provisional: {result.open_windows:,} outcome windows are open." * result.provisional
+        + " The intervals are wide enough to read every day." * result.sequential
     )
     print_table(["", "Estimate (95% interval)"], readout_views.figures(result).items())
     say()

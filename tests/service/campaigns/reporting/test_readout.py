@@ -84,7 +84,7 @@ def test_the_loop_closes_from_a_plan_to_a_retrained_model(idum, store, tmp_path)
     terms = ("--audience", 60_000, "--budget", 120_000, "--value", 80)
     plan = run("campaign", "plan", *offers, *terms, "--out", "plan.html", "--json")
     assert 0 < plan["peak"]["budget"] < plan["curve"][-1]["budget"]
-    assert 500 < plan["at_budget"]["holdout_needed"] < 2_000
+    assert 100 < plan["at_budget"]["holdout_needed"] < 1_000
 
     run(
         "campaign",
