@@ -15,6 +15,7 @@ from idum.arrays import Floats
 from idum_service.campaigns.reporting.gain import Gain, Noise
 from idum_service.campaigns.reporting.sums import ALL, Sums, Totals
 
+ROUNDING = 1e-9
 STEEPEST = 2.0
 """Of outcome against baseline. It is 1 for a true baseline, and a few users can give any slope."""
 
@@ -71,7 +72,10 @@ def compare(parts: Sequence[Sums], offers: int = ALL, lower_is_better: bool = Fa
     )
     to_even = once.users / twice.users if twice.users else 0.0
     pooled = Totals.of([np.array(treated), to_even * np.array(once)])
-    gain = Gain(recipients.total - expected, treated.users, to_even * once.users, pooled.buyers)
+    estimate = recipients.total - expected
+    if abs(estimate) < ROUNDING * abs(treated.y):  # With no noise either, that would be a verdict.
+        estimate = 0.0
+    gain = Gain(estimate, treated.users, to_even * once.users, pooled.buyers)
     if gain.is_measured:
         twice_weighted = _residuals([part.controls[1, offers] for part in parts], lines)
         within = recipients.squares_about(recipients.mean)

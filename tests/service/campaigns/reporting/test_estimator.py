@@ -58,6 +58,13 @@ def test_in_an_experiment_every_user_with_no_offer_is_a_control(design):
     assert gain.estimate == pytest.approx(got.sum() * (trial.y[got].mean() - trial.y[~got].mean()))
 
 
+@pytest.mark.parametrize("outcome", [1.0, 0.1, -19.99])
+def test_one_outcome_for_everyone_is_no_effect(design, outcome):
+    trial = design.trial(np.random.default_rng(0))
+    found = compare([replace(trial, y=np.full(len(trial.y), outcome)).sums()]).interval()
+    assert found["low"] <= found["estimate"] == 0 <= found["high"]
+
+
 def test_small_campaigns_show_together_what_few_show_alone(design):
     rng = np.random.default_rng(0)
     dead = design.with_effect(no_effect)

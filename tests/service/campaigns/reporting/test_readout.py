@@ -80,7 +80,7 @@ def test_the_loop_closes_from_a_plan_to_a_retrained_model(idum, store, tmp_path)
         simulate("shop", 60_000, draw=5),
         ("--offer", "c5=5", "--offer", "c10=10", "--store", store),
     )
-    later.log.drop("coupon", "bought").write_csv(tmp_path / "users.csv")
+    later.log.drop("week", "coupon", "bought").write_csv(tmp_path / "users.csv")
     terms = ("--audience", 60_000, "--budget", 120_000, "--value", 80)
     plan = run("campaign", "plan", *offers, *terms, "--out", "plan.html", "--json")
     assert 0 < plan["peak"]["budget"] < plan["curve"][-1]["budget"]

@@ -159,6 +159,17 @@ def test_with_no_model_harm_pauses_at_once_and_loss_once_windows_close(light_des
     assert send(desk, mail(desk, 1, -0.1).filter("bought")) == "harm"
 
 
+def test_decisions_with_no_baseline_or_intended_offer_are_judged_too(light_desk):
+    light_desk.put(**TERMS)
+    rows = mail(light_desk, 0, -0.1)
+    with light_desk.ledger.database.writing() as connection:
+        connection.exec_driver_sql("UPDATE decisions SET baseline = NULL, intended = NULL")
+    assert send(light_desk, rows.with_columns(bought=True)) is None
+    assert light_desk.readout()["verdict"] == "no_effect"
+    assert send(light_desk, rows) == "harm"
+    assert light_desk.readout()["verdict"] == "harm"
+
+
 def test_drift_is_not_stable_until_the_model_is_newer_than_the_harm(light_desk):
     desk = light_desk
     desk.put(**TERMS)
