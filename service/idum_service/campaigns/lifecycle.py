@@ -71,8 +71,13 @@ def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) ->
 
 def _first_model(ledger: Ledger, store: Store) -> Bundle | None:
     """None if there has never been one. If earlier campaigns had one, this is the wrong store."""
-    if has_model(store) or any(campaign.model for campaign in ledger.all()):
+    if has_model(store):
         return store.open()
+    if earlier := [campaign.name for campaign in ledger.all() if campaign.model]:
+        raise IdumError(
+            f"There is no model in {quoted(store.root)}, though the campaign {quoted(earlier[0])} "
+            "had one. Name its folder with --store. To start from nothing, use another database."
+        )
     return None
 
 
@@ -141,9 +146,9 @@ def _is_slip(name: str, other: str) -> bool:
 def _terms(bundle: Bundle | None, given: Mapping[str, Any]) -> Terms:
     """With the offers under the model's names, cheapest first."""
     terms = Terms.checked(given)
-    terms = terms.model_copy(update={"offers": named(terms.offers, bundle and bundle.manifest)})
-    _check_outcome(bundle and bundle.manifest, terms)
-    return terms
+    manifest = bundle.manifest if bundle else None
+    _check_outcome(manifest, terms)
+    return terms.model_copy(update={"offers": named(terms.offers, manifest)})
 
 
 def _check_outcome(manifest: Manifest | None, terms: Terms) -> None:

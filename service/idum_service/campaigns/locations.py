@@ -83,8 +83,10 @@ def note_started(settings: Settings, campaign: Campaign) -> None:
     budget = campaign.terms.budget
     started = Started(str(store), str(file.resolve()) if file else None, campaign.name, budget)
     # A store may be read-only, as on a replica.
-    with suppress(OSError), (store / STARTED).open("ab") as lines:
-        lines.write(msgspec.json.encode(started) + b"\n")
+    with suppress(OSError):
+        store.mkdir(exist_ok=True)  # A campaign with no model may be the first to use it.
+        with (store / STARTED).open("ab") as lines:
+            lines.write(msgspec.json.encode(started) + b"\n")
 
 
 def _campaigns_in(file: Path) -> list[str]:

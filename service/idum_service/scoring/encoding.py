@@ -4,12 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
-import msgspec
-
 from idum.arrays import Matrix
 from idum.errors import IdumError
-from idum.features.encoder import Encoder, Json, read_record
-from idum.tables import as_json
+from idum.features.encoder import Encoder, Json
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.features.store import FeatureStore, Stored
 from idum_service.monitoring import metrics
@@ -38,13 +35,6 @@ class Encoded:
     """Each row's features as JSON. Empty if they came as a table."""
     refusals: dict[int, Refusal]
     """By index in the request."""
-
-    def records(self, encoder: Encoder) -> list[str]:
-        """The features behind each row, as JSON under the model's names."""
-        if self.users.table is not None:
-            return as_json(encoder.columns(self.users.table)[list(self.indices)]).to_list()
-        named = map(encoder.named, map(read_record, self.objects), self.matrix)
-        return [msgspec.json.encode(record).decode() for record in named]
 
 
 def encode_each(

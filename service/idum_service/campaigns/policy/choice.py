@@ -48,9 +48,10 @@ def expected_shares(options: Options, price: Price) -> tuple[Floats, Floats]:
     chances = np.zeros(options.gains.shape)
     selected = np.zeros(options.gains.shape)
     for rate, share in ((price.below, price.served), (price.above, 1 - price.served)):
-        won = share * _wins(gains, rate * options.costs)[:, 1:] / gains.shape[1]
+        charges = rate * options.costs.astype(np.float64)
+        won = share * _wins(gains, charges)[:, 1:] / gains.shape[1]
         chances += won
-        selected += won * _wins(sure, rate * options.costs)[:, 1:]
+        selected += won * _wins(sure, charges)[:, 1:]
     return chances, selected
 
 
