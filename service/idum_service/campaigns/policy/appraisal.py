@@ -1,8 +1,7 @@
 """Turn a model's scores, or the lack of a model, into the options that the steps work on."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -16,9 +15,13 @@ from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
 from idum_service.campaigns.policy import beliefs
 from idum_service.campaigns.policy.eligibility import Options
-from idum_service.campaigns.policy.scenarios import Belief
+from idum_service.campaigns.policy.scenarios import Belief, standard_errors
 from idum_service.campaigns.terms import Terms
 
+SHARED_ERROR = 0.5
+"""Of a user's error for one known offer, the part that is expected of another."""
+TRIAL_BOLDNESS = 2.0
+"""Above 1: a model that showed no effect may be sure of nothing much, and wrongly so."""
 _REASONS = np.array([*RULED_OUT, ""], object)
 
 
@@ -43,7 +46,7 @@ def blank_options(users: int, terms: Terms) -> Options:
         baseline=np.full(users, np.nan),
     )
     if not terms.uniform:
-        options.belief = beliefs.blank_belief(users, face.astype(float), np.ones(len(face), bool))
+        options.belief = _experiment(options.gains, np.ones(shape), face / UNIT)
     return options
 
 
@@ -63,7 +66,7 @@ def options_from(manifest: Manifest, scores: Scores, terms: Terms, boldness: flo
         baseline=scores.baseline,
     )
     if not terms.uniform:
-        options.belief = _belief(manifest, scores, terms, known, values, boldness)
+        options.belief = _belief(manifest, scores, terms, is_known, values, boldness)
     return options
 
 
@@ -71,32 +74,41 @@ def _belief(
     manifest: Manifest,
     scores: Scores,
     terms: Terms,
-    known: Mapping[str, Offer],
+    is_known: Flags,
     values: OfferValues,
     boldness: float,
 ) -> Belief:
-    is_known = np.array([name in known for name in terms.offers])
-    face = face_costs(terms.offers).astype(float)
+    """`values` are of the offers that the model knows."""
+    known = list(compress(terms.offers, is_known))
     arms = calibrations(manifest, known)
-    if not any(arm.shown for arm in arms):
-        worth_trying = np.ones(len(face), bool)
-        worth_trying[is_known] = [not arm.harms_on_average for arm in arms]
-        return beliefs.blank_belief(len(scores.baseline), face, worth_trying)
+    face = face_costs(terms.offers) / UNIT
+    uplifts = beliefs.known_uplifts(arms, scores.for_arms(manifest, known), values.uplift)
+    learns_only = not any(arm.shown for arm in arms)
+    uplifts = uplifts._replace(doubt=(TRIAL_BOLDNESS if learns_only else boldness) * uplifts.doubt)
+    if len(known) < len(face):
+        typical = np.array([beliefs.typical_uplift(arm) for arm in arms])
+        uplifts = beliefs.with_new_offers(uplifts, is_known, face * UNIT, typical)
+    if learns_only:
+        harms = np.zeros(len(face), bool)
+        harms[is_known] = [arm.harms_on_average for arm in arms]
+        return _experiment(uplifts.mean, uplifts.doubt.mean(1, keepdims=True) * ~harms, face)
 
-    uplifts = beliefs.known_uplifts(manifest, scores, known, values.uplift)
-    uplifts = uplifts._replace(doubt=boldness * uplifts.doubt)
-    costs = values.costs / UNIT
-    if not is_known.all():
-        typical = np.array([math.sqrt(a.groups.weight @ a.groups.predicted**2) for a in arms])
-        uplifts = beliefs.with_new_offers(uplifts, is_known, face, typical)
-        deferred = [offer.deferred for offer in terms.offers.values()]
-        converts = (scores.baseline[:, None] + uplifts.mean).clip(0, 1)
-        costs = face / UNIT * np.where(deferred, converts, 1.0)
-        costs[:, is_known] = values.costs / UNIT
-    errors = beliefs.errors_of(is_known)
+    errors = standard_errors(tuple((SHARED_ERROR * is_known).tolist()))
     if terms.value is None:
         return Belief(uplifts.mean, uplifts.doubt, errors)
+    deferred = [offer.deferred for offer in terms.offers.values()]
+    costs = face * np.where(deferred, (scores.baseline[:, None] + uplifts.mean).clip(0, 1), 1.0)
+    costs[:, is_known] = values.costs / UNIT
     return Belief(terms.value * uplifts.mean - costs, terms.value * uplifts.doubt, errors)
+
+
+def _experiment(mean: Floats, doubt: Floats, face: Floats) -> Belief:
+    """The belief of a campaign that only explores. It goes by uplift, whatever that is worth.
+
+    Doubt is made to grow with an offer's cost, or the price would let only the cheapest be tried.
+    """
+    dearness = np.where(face > 0, face / (face.mean() or 1), 1.0)
+    return Belief(mean, doubt * dearness, standard_errors((0.0,) * len(face)))
 
 
 def _widened(known: Floats, is_known: Flags, otherwise: float) -> Floats:

@@ -2,33 +2,35 @@
 
 - An offer that has shown its effect has the model's shrunk uplift. Its doubt is the model's own,
   or that of the line by which held-out rows shrank it, whichever is more.
-- A prediction that no rows bear out, for the offer or for users like this one, is half believed.
+- A prediction that held-out rows have not borne out is either right or worth nothing, and is
+  believed as far as it is likely to be right.
 - An offer that the model has never seen borrows from those that it knows, by its cost.
-- With nothing shown to go on, every offer is as likely as not to be worth its cost, to anyone.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from idum.allocation import Offer
-from idum.allocation.calibration import calibrations
+from idum.allocation.calibration import ArmCalibration, calibrations
 from idum.allocation.money import UNIT
 from idum.allocation.offer_values import face_costs
 from idum.arrays import Flags, Floats
 from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
-from idum_service.campaigns.policy.scenarios import Belief, standard_errors
 from idum_service.campaigns.terms import Terms
 
 BOLDNESS = 0.55
 """The share of its doubt that a campaign acts on. Other users teach much of what one would."""
 LEARNING_OFFERS = 4.0
 """A campaign with more offers than this, for each row's worth of evidence, is less bold."""
-SHARED_ERROR = 0.5
-"""Of a user's error for one known offer, the part that is expected of another."""
+SIBLING_ODDS = 3.0
+"""The prior odds that an offer works as predicted, where another has shown its effect."""
+UNSUPPORTED_CREDIT = 0.5
+"""The chance that a prediction holds for users of a kind that never got the offer."""
 BORROWED_DOUBT = 0.5
 """How far a new offer may be from what it borrows, as a share of that."""
 
@@ -49,22 +51,33 @@ def boldness(manifest: Manifest, known: Mapping[str, Offer], terms: Terms) -> fl
     return BOLDNESS * min(1.0, math.sqrt(LEARNING_OFFERS * rows / max(offers, 1)))
 
 
-def known_uplifts(
-    manifest: Manifest, scores: Scores, known: Mapping[str, Offer], shrunk: Floats
-) -> Uplifts:
-    """For the offers that the model knows. `shrunk` is their uplift as held-out rows support it."""
-    arms = calibrations(manifest, known)
-    scores = scores.for_arms(manifest, known)
-    shown, harms, centre, level_error, slope_error = np.array(
-        [(a.shown, a.harms_on_average, a.centre, a.level_error, a.slope_error) for a in arms]
-    ).T
-    predicted = scores.uplift
-    borne_out = scores.supported & (shown + harms > 0)
-    halved = np.where(borne_out, 0.0, np.where(shown + harms, shrunk, predicted) / 2)
-    doubt = np.hypot(level_error, slope_error * (predicted - centre))
+def known_uplifts(arms: Sequence[ArmCalibration], scores: Scores, shrunk: Floats) -> Uplifts:
+    """For the offers that the model knows, with their `scores` and their `shrunk` uplift.
+
+    If none has shown an effect, this is the belief given that they have one after all.
+    """
+    slopes = [arm.slope for arm in arms if arm.shown]
+    credit = np.where(scores.supported, 1.0, UNSUPPORTED_CREDIT)
+    if_right = shrunk.copy()
+    doubt = np.empty_like(shrunk)
+    for index, arm in enumerate(arms):
+        centred = scores.uplift[:, index] - arm.centre
+        doubt[:, index] = np.hypot(arm.level_error, arm.slope_error * centred)
+        if not (arm.shown or arm.harms_on_average):
+            if_right[:, index] = arm.centre + fmean(slopes or [1.0]) * centred
+            credit[:, index] *= chance_of_working(arm) if slopes else 1.0
     if scores.uncertainty is not None:
         doubt = np.maximum(doubt, scores.uncertainty)
-    return Uplifts(np.where(borne_out, shrunk, halved), np.hypot(doubt, halved))
+    return Uplifts(credit * if_right, np.sqrt(doubt**2 + credit * (1 - credit) * if_right**2))
+
+
+def chance_of_working(arm: ArmCalibration) -> float:
+    """The posterior probability that its average effect is as predicted, and not 0."""
+    groups = arm.groups
+    predicted = float(groups.weight @ groups.predicted)
+    observed = float(groups.weight @ groups.observed)
+    evidence = predicted * (observed - predicted / 2) / (arm.level_error**2 or math.inf)
+    return (1 + math.tanh((evidence + math.log(SIBLING_ODDS)) / 2)) / 2
 
 
 def with_new_offers(known: Uplifts, is_known: Flags, costs: Floats, typical: Floats) -> Uplifts:
@@ -83,12 +96,6 @@ def with_new_offers(known: Uplifts, is_known: Flags, costs: Floats, typical: Flo
     return Uplifts(mean, np.hypot(known.doubt @ weights, borrowed * ~is_known))
 
 
-def errors_of(is_known: Flags) -> Floats:
-    """[scenarios, offers]. A new offer's error is its own."""
-    return standard_errors(tuple((SHARED_ERROR * is_known).tolist()))
-
-
-def blank_belief(users: int, costs: Floats, worth_trying: Flags) -> Belief:
-    """Every user has the same chance, and it is the same for each offer that is worth trying."""
-    doubt = np.broadcast_to(np.maximum(costs, 1) / UNIT * worth_trying, (users, len(costs)))
-    return Belief(np.zeros(doubt.shape), doubt, errors_of(np.zeros(len(costs), bool)))
+def typical_uplift(arm: ArmCalibration) -> float:
+    """The root mean square of its predictions."""
+    return math.sqrt(arm.groups.weight @ arm.groups.predicted**2)

@@ -8,15 +8,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from idum.allocation.calibration import ArmCalibration
+from idum.allocation.groups import Groups
 from idum.allocation.money import UNIT
+from idum.scoring.scorer import Scores
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.policy import trial
 from idum_service.campaigns.policy.adoption import expect_users_like
 from idum_service.campaigns.policy.appraisal import blank_options
-from idum_service.campaigns.policy.beliefs import Uplifts, errors_of, with_new_offers
+from idum_service.campaigns.policy.beliefs import Uplifts, known_uplifts, with_new_offers
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pipeline import choose
-from idum_service.campaigns.policy.scenarios import Belief
+from idum_service.campaigns.policy.scenarios import Belief, standard_errors
 from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
 
@@ -27,7 +30,7 @@ COSTS = np.array([2, 5, 10]) * UNIT
 def unsure(users, doubt=0.01, seed=0):
     rng = np.random.default_rng(seed)
     mean = rng.normal(0.02, 0.025, (users, 1)) * [0.4, 1.0, 1.7] + rng.normal(0, 0.004, (users, 3))
-    belief = Belief(mean, np.full(mean.shape, doubt), errors_of(np.ones(3, bool)))
+    belief = Belief(mean, np.full(mean.shape, doubt), standard_errors((0.5,) * 3))
     ruled_out = np.where(mean.max(1) > 0, "", "no_uplift").astype(object)
     costs = np.broadcast_to(COSTS, mean.shape)
     return Options(mean, mean.clip(0), costs, ruled_out, np.zeros(users), belief)
@@ -115,6 +118,29 @@ def test_with_no_model_each_offer_has_one_chance_for_all_and_most_are_controls(b
     assert (chances.min(1) == chances.max(1)).mean() > 0.98
     assert (chances.min(1) > 0).mean() > 0.98
     assert_given_as_often_as_logged(decisions)
+
+
+def believed(observed, supported=True, sibling_shown=True):
+    """Of an offer that has not shown its effect, predicted at 0.04 with an error of 0.02."""
+    arms = [
+        ArmCalibration(shown, False, 0.04, 0.04, 0.02, 1.0, 0.0, Groups.single(0.04, seen, 0.02))
+        for shown, seen in ((sibling_shown, 0.04), (False, observed))
+    ]
+    predicted = np.full((1, 2), 0.04)
+    scores = Scores(np.zeros(1), predicted, np.zeros(1, bool), np.full((1, 2), supported))
+    mean, doubt = known_uplifts(arms, scores, predicted * [sibling_shown, 0])
+    return mean[0, 1], doubt[0, 1]
+
+
+def test_a_prediction_is_believed_as_far_as_rows_bear_it_out():
+    assert believed(0.037)[0] > 0.037
+    assert believed(-0.02)[0] < 0.003
+    assert believed(0.01)[1] > believed(0.037)[1] > 0.02
+    assert believed(0.037, supported=False)[0] == pytest.approx(believed(0.037)[0] / 2)
+
+
+def test_a_trial_goes_by_the_predictions_as_if_the_offers_worked():
+    assert believed(-0.02, sibling_shown=False) == pytest.approx((0.04, 0.02))
 
 
 def test_a_new_offer_borrows_from_its_neighbours_in_cost_and_is_more_in_doubt():
