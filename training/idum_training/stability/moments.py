@@ -53,7 +53,7 @@ class Moments:
             )
             regression = _products(z, weight[rows]), z @ errors, z**2 @ errors**2 + TINY
             parts.append((1 / (share @ share), *among_users, spread[:, 0], *regression))
-        sizes, both, products, squares, spreads, *regression = map(
+        sizes, both, products, squares, spreads, gram, link, noise = map(
             np.array, zip(*parts, strict=True)
         )
 
@@ -65,13 +65,13 @@ class Moments:
         present = both.diagonal(axis1=1, axis2=2)
         usual = sizes @ (present * spreads) / pairs.diagonal()
         spreads = present * spreads + (1 - present) * usual + TINY
-        return cls(sizes, correlation, tails.clip(1), spreads, *regression)
+        return cls(sizes, correlation, tails.clip(1), spreads, gram, link, noise)
 
 
 def _mean(values: Matrix, known: Matrix, weight: Floats) -> Matrix:
     """[features, 1]: the weighted mean of the known values. The others must be 0."""
-    weight = weight.astype(np.float32)
-    return (values @ weight / (known @ weight + TINY))[:, None]
+    single = weight.astype(np.float32)
+    return np.asarray(values @ single / (known @ single + TINY), np.float32)[:, None]
 
 
 def _centred(values: Matrix, known: Matrix, weight: Floats) -> Matrix:
