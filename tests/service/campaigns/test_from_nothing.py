@@ -77,7 +77,7 @@ def test_an_empty_store_is_a_mistake_once_a_campaign_has_had_a_model(light_desk,
         lifecycle.create(light_desk.ledger, Store(tmp_path / "typo"), "summer", terms)
 
 
-@pytest.mark.parametrize("cost", [2, 7, 15])
+@pytest.mark.parametrize("cost", [3, 7, 30])
 def test_a_new_offer_is_tried_beside_the_known_ones(light_desk, cost):
     light_desk.put(offers=OFFERS | {"gift": {"cost": cost}}, audience=3_000, budget=3_000)
     made = light_desk.mailed(USERS).drop_nulls("offer")
@@ -111,6 +111,18 @@ def test_fields_that_the_model_does_not_read_are_kept_beside_its_own(light_desk)
     for row in stored(light_desk).values():
         assert set(json.loads(row.features)) == {*USERS.columns, "tier"} - {"user_id"}
         assert np.isfinite(row.baseline)
+
+
+def test_predictions_are_kept_for_the_held_out_but_never_shown_and_are_erased(desk):
+    desk.put(holdout=0.5)
+    for _ in range(2):
+        answers = desk.ask(USERS[:300])["assignments"]
+        assert all(("uplift" in answer) == bool(answer["offer"]) for answer in answers)
+    held = next(row for row in stored(desk).values() if row.reason == "holdout" and row.intended)
+    assert None not in (held.uplift, held.baseline)
+    desk.features.delete(held.user_id)
+    erased = stored(desk)[None]
+    assert (erased.uplift, erased.baseline, erased.features) == (None, None, None)
 
 
 def test_the_service_starts_with_no_model_and_runs_campaigns(tmp_path):

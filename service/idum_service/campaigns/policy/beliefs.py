@@ -31,8 +31,9 @@ SIBLING_ODDS = 3.0
 """The prior odds that an offer works as predicted, where another has shown its effect."""
 UNSUPPORTED_CREDIT = 0.5
 """The chance that a prediction holds for users of a kind that never got the offer."""
+BORROWED_CREDIT = 0.8
 BORROWED_DOUBT = 0.5
-"""How far a new offer may be from what it borrows, as a share of that."""
+"""A new offer's mean and standard deviation, as shares of what it borrows."""
 
 
 class Uplifts(NamedTuple):
@@ -84,7 +85,8 @@ def with_new_offers(known: Uplifts, is_known: Flags, costs: Floats, typical: Flo
     """For all the offers, cheapest first. `typical` is the size of each known one's uplift.
 
     A new offer lies on the line between the known offers that cost less and more, control being
-    the cheapest. Beyond the dearest, uplift grows as the square root of the cost.
+    the cheapest. Beyond the dearest, uplift grows as the square root of the cost. But it may
+    well do as much for its cost as the user's best known offer, and its doubt allows for that.
     """
     knots = np.maximum(costs[is_known], 1)
     wanted = np.maximum(costs, 1)
@@ -92,8 +94,11 @@ def with_new_offers(known: Uplifts, is_known: Flags, costs: Floats, typical: Flo
     weights = np.array(between) * np.sqrt(np.maximum(wanted / knots[-1], 1))
     weights[:, is_known] = np.eye(len(knots))
     mean = known.mean @ weights
-    borrowed = BORROWED_DOUBT * np.hypot(mean, typical @ weights)
-    return Uplifts(mean, np.hypot(known.doubt @ weights, borrowed * ~is_known))
+    paid = costs[is_known] > 0
+    rates = (np.hypot(known.mean, typical) / knots)[:, paid].max(1, keepdims=True, initial=0)
+    own = BORROWED_DOUBT * np.maximum(rates * wanted, np.hypot(known.mean, typical) @ weights)
+    doubt = np.hypot(known.doubt @ weights, own * ~is_known)
+    return Uplifts(mean * np.where(is_known, 1.0, BORROWED_CREDIT), doubt)
 
 
 def typical_uplift(arm: ArmCalibration) -> float:

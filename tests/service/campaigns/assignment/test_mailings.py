@@ -51,10 +51,14 @@ def test_those_turned_away_can_have_what_a_wrong_audience_left(desk, monkeypatch
     assert not set(desk.ask(users, reconsider=True)["new"]) & set(changed["user_id"])
 
 
-@pytest.mark.parametrize("asked", ["everyone", "the turned away", "some of them"])
-def test_a_second_chance_leaves_the_log_and_the_readout_unbiased(light_desk, asked):
+@pytest.mark.parametrize(
+    ("asked", "explore"), [("everyone", 0.3), ("the turned away", None), ("some of them", 0.3)]
+)
+def test_a_second_chance_leaves_the_log_and_the_readout_unbiased(light_desk, asked, explore):
     desk = light_desk
-    desk.put(budget=4_000, audience=8_000, holdout=0.2, explore=0.3, explore_budget=1)
+    desk.put(
+        budget=4_000, audience=8_000, holdout=0.2, explore=explore, explore_budget=explore and 1
+    )
     first = desk.mailed(USERS)
     away = USERS.filter(first.select(TURNED_AWAY).to_series())
     desk.update(budget=30_000)

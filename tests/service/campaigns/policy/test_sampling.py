@@ -147,9 +147,11 @@ def test_a_new_offer_borrows_from_its_neighbours_in_cost_and_is_more_in_doubt():
     known = Uplifts(np.array([[0.04, 0.06]]), np.full((1, 2), 0.01))
     is_known = np.array([False, True, False, True, False])
     every = with_new_offers(known, is_known, np.array([2.0, 4, 6, 8, 32]), np.full(2, 0.03))
-    assert every.mean[0] == pytest.approx([0.02, 0.04, 0.05, 0.06, 0.12])
+    assert every.mean[0] == pytest.approx([0.016, 0.04, 0.04, 0.06, 0.096])
     assert every.doubt[0, is_known] == pytest.approx(0.01)
-    assert (every.doubt[0, ~is_known] > every.mean[0, ~is_known] / 2).all()
+    # However dear it is, it may do as much for its cost as the best known offer.
+    highest = (every.mean + 1.5 * every.doubt)[0, ~is_known] / [2, 6, 32]
+    assert (highest > 0.04 / 4).all()
 
 
 @pytest.mark.parametrize("estimate", [-0.02, 0.0, 0.015, 0.03])
