@@ -17,10 +17,9 @@ import torch
 from torch.utils.data import DataLoader, StackDataset
 
 from benchmarks.markdown import print_table
-from idum_training.models.ensemble.networks import Likelihood
-from idum_training.models.ensemble.settings import EnsembleSettings
 from idum_training.models.fit import fit, schedule
-from idum_training.models.idum.basis import Basis
+from idum_training.models.idum.network import Idum
+from idum_training.models.idum.settings import IdumSettings
 from idum_training.models.inputs import Inputs
 from idum_training.models.learner import Batch, Learner, NetworkSpec
 from idum_training.models.link import Link
@@ -31,17 +30,17 @@ FOLDS = 4
 
 
 def problem(rows: int, device: str, rounds: int = 1) -> tuple[Learner, Batch]:
-    """The default model's main network, which never stops early, and a log for it."""
+    """The paper's network, which never stops early, and a log for it."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((rows, FEATURES), np.float32)
     arm = rng.integers(2, size=rows)
     y = (rng.random(rows) < 0.05 + 0.03 * (x[:, 0] > 0) + 0.04 * arm * (x[:, 1] > 0)).astype(float)
     spec = NetworkSpec(Inputs(x, [False] * FEATURES), Link.of(y), 2, rows, FOLDS)
-    settings = EnsembleSettings(rounds=rounds, patience=rounds)
+    settings = IdumSettings(rounds=rounds, patience=rounds)
     data = {"x": x, "arm": arm, "y": y.astype(np.float32), "weight": np.ones(rows, np.float32)}
     data["fold"] = np.arange(rows) % FOLDS
     torch.manual_seed(0)
-    learner = Likelihood(spec, settings, Basis(spec.inputs, leading=range(12)))
+    learner = Idum(spec, settings)
     return learner, {k: torch.from_numpy(v).to(device) for k, v in data.items()}
 
 

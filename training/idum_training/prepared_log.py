@@ -22,15 +22,13 @@ from idum_training.data import folds
 from idum_training.data.log import Log
 from idum_training.export.fitted_model import FittedModel
 from idum_training.export.novelty import Novelty
-from idum_training.export.served import ServedModel, jackknife_error
+from idum_training.export.served import ServedModel
 from idum_training.export.support import fit_support
 from idum_training.models.context import FitContext
 from idum_training.models.devices import choose_device, seeded
 from idum_training.models.fit import out_of_fold
-from idum_training.models.inputs import Inputs
 from idum_training.models.registry import MODELS
 from idum_training.models.settings import ModelSettings
-from idum_training.stability.inferred_environments import inferred_environments
 from idum_training.stability.screen import unstable_features
 
 Progress = Callable[[str], None]
@@ -83,23 +81,20 @@ class PreparedLog:
         with seeded(self.seed, self.device, len(self.fold)):
             context = self.context(settings, target)
             self._progress(f"Fitting {model} on {self.device.type}")
-            network = MODELS[model].fit(context)
+            trained = MODELS[model].fit(context)
             support = fit_support(context)
-            outcomes = (
-                context.spec.link.bounded(out_of_fold(network, context.data)).double().cpu().numpy()
-            )
+            outcomes = context.spec.link.bounded(torch.tensor(trained.held_out)).numpy()
             uplift = self.log.roles.sign * (outcomes[:, 1:] - outcomes[:, :1])
-            with torch.no_grad():
-                errors = [jackknife_error(network(x)) for x in context.data["x"].split(4_096)]
-            uncertainty = torch.cat(errors).double().cpu().numpy()
             supported = np.ones(uplift.shape, bool)
             if support is not None:
                 supported = (out_of_fold(support, context.data) >= 1).cpu().numpy()
-            novelty = Novelty(Inputs(context.log.x, context.log.categorical), context.log.x)
+            users = context.log.x[context.log.typical]
+            novelty = Novelty(context.inputs, users)
             served = ServedModel(
-                network, context.spec.link, novelty, support, context.log.x, context.log.roles.sign
+                trained.network, context.spec.link, novelty, support, users, self.log.roles.sign
             )
-            del vars(context)["data"]  # As large as the log, and no longer needed.
+            vars(context).pop("data", None)  # As large as the log, and no longer needed.
+            uncertainty = served.uncertainty(context.log.x)
         assessment, held_out = self._assess(outcomes[:, 0], uplift, supported, uncertainty)
         return FittedModel(context, served, assessment, held_out, self.unstable(settings))
 
@@ -127,7 +122,7 @@ class PreparedLog:
 
     def unstable(self, settings: ModelSettings) -> dict[str, str]:
         """The features that a model with these settings leaves out, and why."""
-        if settings.screen and (self.log.environments or settings.infer_environments):
+        if settings.screen and self.log.environments:
             return self._screened
         return {}
 
@@ -135,11 +130,7 @@ class PreparedLog:
     def _screened(self) -> dict[str, str]:
         """The screen's result, which is the same for every model."""
         self._progress("Looking for unstable features")
-        group = (
-            self.log.environments.group
-            if self.log.environments
-            else inferred_environments(self.log, self.seed)
-        )
-        found = unstable_features(self.log, self.nuisance, group)
+        assert self.log.environments is not None
+        found = unstable_features(self.log, self.nuisance, self.log.environments.group)
         kept = (*self.log.roles.keep, self.log.roles.environment)
         return {name: why for name, why in found.items() if name not in kept}

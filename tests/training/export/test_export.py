@@ -36,7 +36,7 @@ def test_the_graph_is_one_file_with_one_input_no_randomness_and_no_paths(model):
 def test_a_graph_that_disagrees_with_torch_is_refused():
     result = fitted(experiment(500), "gbr")
     graph = export(result.served, result.context.log.x)
-    result.served.network.linear.bias[..., 1] += 1e-3
+    result.served.network.learner.linear.bias[..., 1] += 1e-3
     with pytest.raises(ExportMismatch, match="uplift"):
         check_parity(result.served, graph, result.context.log.x)
 

@@ -9,16 +9,16 @@ from idum_training import compare, train, tune
 from idum_training.models.registry import MODELS, settings_for
 from tests.support.logs import experiment
 
-EVERY = {"learning_rate", "batch", "rounds", "patience", "ridge", "screen", "infer_environments"}
+EVERY = {"learning_rate", "batch", "rounds", "patience", "ridge", "screen"}
 WIDTHS = {"hidden", "code"}
 BALANCING = {"global_balance", "decorrelation"}
 NETWORK = EVERY | WIDTHS | BALANCING
 CFRNET = NETWORK | {"balance", "discrepancy"}
 PNS = {"invariance", "monotonicity", "monotonicity_sign", "separability", "margin", "kl"}
 MASK = {"mask", "keep", "temperature", "served_mask", "shared_mask"}
-PAPER = CFRNET | PNS | MASK | {"sampled_share", "regularise_every", "sparsity"}
+PAPER = CFRNET | PNS | MASK | {"sampled_share", "regularise_every"}
 SETTINGS = {
-    "idum": PAPER | {"shapes", "trees", "steps", "regression", "quantiles", "calibrate"},
+    "idum": PAPER - BALANCING | {"trees", "gaussian_process"},
     "idum-paper": PAPER,
     **dict.fromkeys(["s-learner", "t-learner", "tarnet", "dragonnet", "euen", "unite"], NETWORK),
     **dict.fromkeys(["cfrnet-mmd", "cfrnet-wass"], CFRNET),

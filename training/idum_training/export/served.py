@@ -47,12 +47,13 @@ class ServedModel(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         """Raw features [rows, features] to the bundle's outputs.
 
-        They are the baseline [rows], uplift [rows, arms], novelty [rows], support [rows, arms], and
-        the representation [rows, axes]: the principal axes of IDUM's masked codes, or 0 for other
-        models.
+        They are the baseline [rows], uplift [rows, arms], novelty [rows], support [rows, arms], the
+        representation [rows, axes], and uncertainty [rows, arms]. The representation is the
+        principal axes of IDUM's masked code, or 0 for other models.
         """
         columns = self.novelty.inputs(x)
-        outcomes = self._outcomes(columns)
+        unbounded, uncertainty = self.network(columns)
+        outcomes = self.link.bounded(unbounded)
         uplift = self.sign * (outcomes[:, 1:] - outcomes[:, :1])
         support = torch.ones_like(uplift) if self.support is None else self.support(columns).mean(0)
         return (
@@ -61,16 +62,19 @@ class ServedModel(nn.Module):
             self.novelty(x, columns),
             support,
             self._codes(columns) @ self.axes,
-            jackknife_error(self.network(columns)),
+            uncertainty,
         )
 
-    def _outcomes(self, columns: Tensor) -> Tensor:
-        return self.link.bounded(self.network(columns).mean(0))
+    def uncertainty(self, x: Matrix) -> Floats:
+        """[rows, arms]: that output alone, for a whole log."""
+        chunks = np.array_split(x, 1 + len(x) // 4_096)
+        parts = [self.network(self.novelty.inputs.of(chunk))[1] for chunk in chunks]
+        return torch.cat(parts).double().numpy()
 
     def _codes(self, columns: Tensor) -> Tensor:
         """[rows, width]: every IDUM network's masked code, side by side.
 
-        The exporter merges these steps with the same ones in `_outcomes`, so they run once.
+        The exporter merges these steps with the same ones in the network, so they run once.
         """
         parts = [part for part in self.network.modules() if isinstance(part, Idum)]
         codes = [part.masked_code(columns).mT.flatten(0, 1) for part in parts]
@@ -84,7 +88,7 @@ class ServedModel(nn.Module):
         """
 
         def predictions(columns: Tensor) -> Tensor:
-            outcomes = self._outcomes(columns)
+            outcomes = self.link.bounded(self.network(columns)[0])
             return torch.cat([outcomes[:, :1], outcomes[:, 1:] - outcomes[:, :1]], 1)
 
         inputs = self.novelty.inputs
@@ -99,9 +103,3 @@ class ServedModel(nn.Module):
         ).double()
         relative = squares.sqrt() / (usual.std(0) + 1e-3 * self.link.spread)
         return squares[:, 1:].mean(1).sqrt().numpy(), relative.amax(1).numpy()
-
-
-def jackknife_error(outcomes: Tensor) -> Tensor:
-    """[members, rows, 1 + arms] to the standard error of the members' mean uplift, [rows, arms]."""
-    uplift = outcomes[..., 1:] - outcomes[..., :1]
-    return ((len(uplift) - 1) * (uplift - uplift.mean(0)).square().mean(0) + 1e-12).sqrt()

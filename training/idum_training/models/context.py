@@ -1,5 +1,6 @@
 """Everything that a model is fitted from, on the device that fits it."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from typing_extensions import TypeVar
 
-from idum.arrays import Floats, Integers, Matrix
+from idum.arrays import Integers, Matrix
 from idum_training.data.log import Log
 from idum_training.models.global_balance import balancing_weights
 from idum_training.models.inputs import Inputs
@@ -18,7 +19,6 @@ from idum_training.models.learner import Batch, NetworkSpec
 from idum_training.models.link import Link
 from idum_training.models.settings import BalancingSettings, ModelSettings
 from idum_training.nuisance.estimates import Nuisance
-from idum_training.nuisance.trees import OutcomeForest
 
 Settings_co = TypeVar("Settings_co", bound=ModelSettings, default=ModelSettings, covariant=True)
 
@@ -40,14 +40,17 @@ class FitContext(Generic[Settings_co]):
     """Unlabelled users that the model is meant for."""
 
     @cached_property
+    def inputs(self) -> Inputs:
+        """On the CPU."""
+        return Inputs(self.log.x, self.log.categorical)
+
+    @cached_property
     def spec(self) -> NetworkSpec:
         """The sizes and the link that this log gives any network."""
         log = self.log
-        inputs = Inputs(log.x, log.categorical).to(self.device)
-        link = Link.of(log.y)
-        noise = float(self.nuisance.outcome_residual.std() / link.spread)
+        inputs = deepcopy(self.inputs).to(self.device)
         return NetworkSpec(
-            inputs, link, len(log.arms.sizes), len(log.y), int(self.fold.max()) + 1, noise
+            inputs, Link.of(log.y), len(log.arms.sizes), len(log.y), int(self.fold.max()) + 1
         )
 
     @cached_property
@@ -58,29 +61,16 @@ class FitContext(Generic[Settings_co]):
         They then carry overlap weights, so that the confounder cannot pass for an effect.
         """
         plain = not self.hidden_confounders and self.log.logged is None
+        weight = np.ones(len(self.fold)) if plain else self.nuisance.overlap
+        if self.log.relevance is not None:
+            weight = weight * self.log.relevance / self.log.relevance.mean()
         return {
             "x": self.spec.inputs.of(self.log.x),
             "arm": self.tensor(self.log.arm),
             "y": self.tensor(self.log.y),
             "fold": self.tensor(self.fold),
-            "weight": self.tensor(np.ones(len(self.fold)) if plain else self.nuisance.overlap),
+            "weight": self.tensor(weight),
         }
-
-    @cached_property
-    def forest(self) -> OutcomeForest:
-        """Boosted trees on the outcome, which read only the served model's features."""
-        if not self.hidden_confounders:
-            return self.nuisance.forest
-        log = self.log
-        weight = None if self.nuisance.randomised else self.nuisance.overlap
-        return OutcomeForest.fit(
-            log.x, log.categorical, log.arm, log.y, self.fold, self.seed, weight
-        )
-
-    @cached_property
-    def gains(self) -> Floats:
-        """[members, features]: how much those trees gained from each feature."""
-        return self.forest.forest.gains()[:, : len(self.log.features)]
 
     @cached_property
     def balancing(self) -> Tensor | None:

@@ -23,8 +23,6 @@ class NetworkSpec:
     """Control included."""
     rows: int
     members: int
-    noise: float = 1.0
-    """The outcome's unexplained spread, as a share of its whole spread."""
 
     @property
     def columns(self) -> int:
@@ -73,7 +71,7 @@ class Learner(nn.Module):
 
     def mean(self, errors: Tensor, batch: Batch) -> Tensor:
         """The weighted mean over the rows that each member learns from."""
-        return (errors * self.training_weights(batch)).mean() * self.members / (self.members - 1)
+        return (errors * self.training_weights(batch)).mean() * self.members / max(self.members - 1, 1)
 
 
 def received(by_arm: Tensor, batch: Batch) -> Tensor:

@@ -11,6 +11,8 @@ from torch import Tensor
 from idum.arrays import Floats
 
 TWEEDIE_POWER = 1.5
+TOWARDS_MEAN = 0.05
+"""Predictions are drawn in by this share before they set a weight, so that none is extreme."""
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,32 @@ class Link:
             ) / self.spread
         return (raw - (y - self.mean) / self.spread) ** 2 / 2
 
-    def scoring(self, raw: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-likelihood's slope in `raw`, and its expected curvature, up to one constant."""
-        expected = self.expected(raw)
+    def inverse(self, raw: Floats) -> Floats:
+        """`expected`, for arrays."""
+        return self.expected(torch.tensor(raw)).numpy()
+
+    def raw(self, expected: Floats) -> Floats:
+        """The raw output that gives these expected outcomes, or very nearly at a bound."""
+        near = self._drawn_in(expected, 1e-3)
         if self.kind == "binary":
-            return y - expected, (expected * (1 - expected)).clamp(min=self.spread**2 / 20)
-        if self.kind == "spend":
-            curvature = (expected / self.mean) ** (2 - TWEEDIE_POWER)
-            return curvature * (y / expected - 1), curvature
-        return (y - expected) / self.spread, torch.ones_like(raw)
+            return np.log(near / (1 - near)) - self._offset
+        return np.log(near / self.mean) if self.kind == "spend" else (near - self.mean) / self.spread
+
+    def linearised(self, expected: Floats) -> tuple[Floats, Floats, Floats]:
+        """A point close to these expected outcomes: its raw output, outcome, and slope in raw."""
+        near = self._drawn_in(expected, TOWARDS_MEAN)
+        slopes = {"binary": near * (1 - near), "spend": near, "real": 0 * near + self.spread}
+        return self.raw(near), near, slopes[self.kind]
+
+    def variance(self, expected: Floats) -> Floats:
+        """The outcome's variance where this is expected, over that where the mean is."""
+        near = self._drawn_in(expected, 2 * TOWARDS_MEAN)
+        if self.kind == "binary":
+            return near * (1 - near) / (self.mean * (1 - self.mean))
+        return (near / self.mean) ** TWEEDIE_POWER if self.kind == "spend" else np.ones(len(near))
+
+    def _drawn_in(self, expected: Floats, share: float) -> Floats:
+        return share * self.mean + (1 - share) * self.bounded(torch.tensor(expected)).numpy()
 
     def bounded(self, outcome: Tensor) -> Tensor:
         """The outcome, clipped to the values that it can take."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from torch import nn
 
 from idum.errors import IdumError, explained, listed, quoted
 from idum_training.models.baselines import networks
@@ -25,6 +24,7 @@ from idum_training.models.idum.network import Idum
 from idum_training.models.idum.settings import IdumSettings
 from idum_training.models.learner import Learner, NetworkSpec
 from idum_training.models.settings import ModelSettings, NetworkSettings
+from idum_training.models.trained import Trained
 
 Settings = TypeVar("Settings", bound=ModelSettings)
 
@@ -34,8 +34,7 @@ class Recipe(Generic[Settings]):
     """How to make one model."""
 
     settings: type[Settings]
-    fit: Callable[[FitContext[Settings]], nn.Module]
-    """The network that it returns takes [rows, columns] to [members, rows, 1 + arms]."""
+    fit: Callable[[FitContext[Settings]], Trained]
     needs_target: bool = False
 
     @property
@@ -43,16 +42,29 @@ class Recipe(Generic[Settings]):
         return [setting.name for setting in fields(self.settings)]
 
 
+def _members(
+    settings: type[Settings],
+    fit_members: Callable[[FitContext[Settings]], Learner],
+    needs_target: bool = False,
+) -> Recipe[Settings]:
+    """A model that is served as the mean of a learner's members."""
+
+    def fit_all(context: FitContext[Settings]) -> Trained:
+        return Trained.of_members(fit_members(context), context.data)
+
+    return Recipe(settings, fit_all, needs_target)
+
+
 def _one_network(
     settings: type[Settings], network: Callable[[NetworkSpec, Settings], Learner]
 ) -> Recipe[Settings]:
     """A model that is one network, given once to the fit loop."""
 
-    def fit_network(context: FitContext[Settings]) -> nn.Module:
+    def fit_network(context: FitContext[Settings]) -> Learner:
         learner = network(context.spec, context.settings)
         return fit(learner, context.weighted(context.data["weight"]))
 
-    return Recipe(settings, fit_network)
+    return _members(settings, fit_network)
 
 
 MODELS: dict[str, Recipe[Any]] = {
@@ -61,14 +73,14 @@ MODELS: dict[str, Recipe[Any]] = {
     "s-learner": _one_network(NetworkSettings, networks.SLearner),
     "t-learner": _one_network(NetworkSettings, networks.TLearner),
     "tarnet": _one_network(NetworkSettings, networks.Tarnet),
-    "cfrnet-mmd": Recipe(CfrnetSettings, fit_cfrnet),
-    "cfrnet-wass": Recipe(WassersteinCfrnetSettings, fit_cfrnet),
+    "cfrnet-mmd": _members(CfrnetSettings, fit_cfrnet),
+    "cfrnet-wass": _members(WassersteinCfrnetSettings, fit_cfrnet),
     "dragonnet": _one_network(NetworkSettings, networks.Dragonnet),
     "euen": _one_network(NetworkSettings, networks.Euen),
     "unite": _one_network(NetworkSettings, networks.Unite),
-    "teed": Recipe(TeedSettings, fit_teed, needs_target=True),
+    "teed": _members(TeedSettings, fit_teed, needs_target=True),
     "gbr": _one_network(GbrSettings, networks.Gbr),
-    "dgbr": Recipe(
+    "dgbr": _members(
         DgbrSettings, lambda context: fit_dgbr(context.spec, context.settings, context.data)
     ),
 }

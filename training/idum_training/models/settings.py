@@ -27,8 +27,6 @@ class ModelSettings:
     """Adam's weight decay."""
     screen: bool = False
     """Leave out the features whose link to the effect changes between environments."""
-    infer_environments: bool = False
-    """Where the log has no environments, screen on clusters of similar users."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from idum.arrays import Flags, Floats, Integers
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum_training.data.log import Log
 from idum_training.nuisance.propensity import Propensity
-from idum_training.nuisance.r_loss import pseudo_outcomes
 from idum_training.nuisance.trees import OutcomeForest
 
 FLOOR = 0.03
@@ -29,7 +28,6 @@ class Nuisance:
     expected: Floats
     """[rows, 1 + arms]"""
     randomised: bool
-    forest: OutcomeForest
     possible: Flags
     """[rows, arms]: the row could have got the arm, and could have got control."""
 
@@ -72,20 +70,6 @@ class Nuisance:
         weights = (control * treated / (control + treated) / self.chance).clip(max=10)
         return weights / weights.mean()
 
-    def contrast(self, arm: int) -> tuple[Floats, Floats]:
-        """The R-learner's target and weight [rows] for one arm against control.
-
-        Rows that got another arm have a weight of 0.
-        """
-        pair = self.propensity[:, [0, arm]]
-        share = (pair[:, 1] / pair.sum(1).clip(1e-12)).clip(1e-3, 1 - 1e-3)
-        treatment_residual = (self.arm == arm) - share
-        outcome_residual = (
-            self.y - (1 - share) * self.expected[:, 0] - share * self.expected[:, arm]
-        )
-        effects, weight = pseudo_outcomes(outcome_residual, treatment_residual)
-        return effects, weight * np.isin(self.arm, (0, arm)) * self.correction
-
 
 def fit_nuisance(log: Log, propensity: Propensity, fold: Integers, seed: int) -> Nuisance:
     """Cross-fit the outcome's trees, and join them to the propensity."""
@@ -103,6 +87,5 @@ def fit_nuisance(log: Log, propensity: Propensity, fold: Integers, seed: int) ->
         chance=chance,
         expected=forest.out_of_fold(x, fold),
         randomised=all(np.ptp(chance[log.arm == arm]) == 0 for arm in range(len(shares))),
-        forest=forest,
         possible=propensity.possible(log.arm),
     )

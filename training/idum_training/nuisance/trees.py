@@ -1,7 +1,7 @@
-"""Boosted trees, cross-fitted: one model for each fold, all stopped at the same round."""
+"""Boosted trees, cross-fitted: one model for each fold, stopped by the other folds' loss."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
@@ -27,12 +27,13 @@ class Forest:
     columns: Sequence[Indices]
     """Those that each fold's trees read."""
     width: int
-    rounds: int
+    rounds: Sequence[int]
+    """Each fold's, as the other folds' held-out loss chose it."""
 
     def predict(self, fold: int, x: Matrix) -> Floats:
         """From the model that never saw `fold`."""
         return np.asarray(
-            self.boosters[fold].predict(x[:, self.columns[fold]], num_iteration=self.rounds)
+            self.boosters[fold].predict(x[:, self.columns[fold]], num_iteration=self.rounds[fold], num_threads=1)
         )
 
     def out_of_fold(self, x: Rows, fold: Integers) -> Floats:
@@ -41,30 +42,36 @@ class Forest:
     def gains(self) -> Floats:
         """[folds, columns]: how much that fold's trees gained by splitting on the column."""
         gains = np.zeros((len(self.boosters), self.width))
-        for row, booster, columns in zip(gains, self.boosters, self.columns, strict=True):
-            row[columns] = booster.feature_importance("gain", self.rounds)
+        for fold, booster in enumerate(self.boosters):
+            gains[fold, self.columns[fold]] = booster.feature_importance("gain", self.rounds[fold])
         return gains
-
-    def splits(self) -> Iterator[tuple[int, float, float]]:
-        """The column, threshold and gain of every split on a number."""
-        for booster, columns in zip(self.boosters, self.columns, strict=True):
-            nodes = [
-                tree["tree_structure"] for tree in booster.dump_model(self.rounds)["tree_info"]
-            ]
-            while nodes:
-                if "threshold" in (node := nodes.pop()):
-                    nodes += [node["left_child"], node["right_child"]]
-                    if node["decision_type"] == "<=" and abs(node["threshold"]) < 1e38:
-                        yield (
-                            int(columns[node["split_feature"]]),
-                            node["threshold"],
-                            node["split_gain"],
-                        )
 
 
 def min_feature_gain(columns: int) -> float:
     """The gain, as a chi-squared, that the best of so many columns of noise is likely to reach."""
     return 10 + 2 * math.log(columns)
+
+
+def lightgbm_parameters(rows: int) -> dict[str, Any]:
+    """Cautious and repeatable settings for a log of this size."""
+    return {
+        "objective": "l2",
+        "learning_rate": 0.1,
+        "num_leaves": 8,
+        "min_data_in_leaf": int(np.clip(rows / 300, 5, 200)),
+        "feature_fraction": 0.7,
+        "lambda_l2": 5.0,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 20_000,
+        # With sparse or bundled bins, LightGBM 4.7 can crash on a subset of the rows.
+        "is_enable_sparse": False,
+        "enable_bundle": False,
+        "num_threads": max(1, pl.thread_pool_size() // SIDE_BY_SIDE),
+        "deterministic": True,
+        "force_col_wise": True,
+        "feature_pre_filter": False,
+        "verbose": -1,
+    }
 
 
 def cross_fit(
@@ -96,25 +103,7 @@ def cross_fit(
     x = x[rows]
     target = target[rows]
     fold = fold[rows]
-    parameters = {
-        "objective": "l2",
-        "learning_rate": 0.1,
-        "num_leaves": 8,
-        "min_data_in_leaf": int(np.clip(len(x) / 300, 5, 200)),
-        "feature_fraction": 0.7,
-        "lambda_l2": 5.0,
-        "max_bin": 63,
-        "bin_construct_sample_cnt": 20_000,
-        # With sparse or bundled bins, LightGBM 4.7 can crash on a subset of the rows.
-        "is_enable_sparse": False,
-        "enable_bundle": False,
-        "num_threads": max(1, pl.thread_pool_size() // SIDE_BY_SIDE),
-        "deterministic": True,
-        "force_col_wise": True,
-        "feature_pre_filter": False,
-        "verbose": -1,
-        **parameters,
-    }
+    parameters = lightgbm_parameters(len(x)) | parameters
     is_category = np.isin(np.arange(x.shape[1]), np.flatnonzero(categorical))
 
     def dataset(columns: Indices) -> lightgbm.Dataset:
@@ -171,19 +160,20 @@ def _pilot(data: lightgbm.Dataset, parameters: dict[str, Any], min_gain: float) 
     return np.asarray(booster.feature_importance("gain"), np.float64)
 
 
-def _boost(boosters: Sequence[lightgbm.Booster], most_rounds: int, pool: Executor) -> int:
-    """Grow them side by side, and return the round at which their held-out loss was lowest."""
+def _boost(boosters: Sequence[lightgbm.Booster], most_rounds: int, pool: Executor) -> list[int]:
+    """Grow them side by side. For each, return the round at which the others' loss was lowest."""
 
     def grow(booster: lightgbm.Booster) -> float:
         booster.update()
         return booster.eval_valid()[0][2]
 
-    losses: list[float] = []
-    while len(losses) < most_rounds and (not losses or len(losses) - np.argmin(losses) <= PATIENCE):
-        losses.append(sum(pool.map(grow, boosters)))
+    losses = [list(pool.map(grow, boosters))]
+    while len(losses) < most_rounds and len(losses) - np.sum(losses, 1).argmin() <= PATIENCE:
+        losses.append(list(pool.map(grow, boosters)))
     for booster in boosters:
         booster.free_dataset()
-    return 1 + int(np.argmin(losses))
+    others = np.sum(losses, 1, keepdims=True) - losses
+    return (1 + others.argmin(0)).tolist()
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The default model: two IDUM networks, one fitted to the outcomes and one to teachers."""
+"""The default model: teachers that learn the effect, and an IDUM network that learns from them."""

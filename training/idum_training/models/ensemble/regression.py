@@ -1,147 +1,172 @@
-"""A sparse Bayesian regression on IDUM's basis: the teacher for effects that are smooth.
+"""The main teacher: one sparse Bayesian regression of the outcome under control and each effect.
 
-Each family of coefficients (plain columns, curves, products; in the baseline and in the effect)
-has a prior that is a mixture of normals, learnt from the log. It is fitted by coordinate ascent on
-a mean-field posterior, as in Mr.ASH (Kim, Wang, Carbonetto and Stephens), inside Fisher scoring.
+    y = mu0(x) + s(x) * sum over contrasts b of C[arm, b] * g_b(x)
+
+`s` is the outcome's standard deviation at the user's baseline, so a constant g lies between an
+additive effect and a multiplicative one. Rules are not scaled by it. Fitting mu0 and the effect
+together lets the control rows show that a feature matters only under an offer, which an R-learner
+cannot use. The propensity is among mu0's terms, or shrinkage would pass confounding on to the
+effect (Hahn, Murray and Carvalho, 2020).
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor
 
-from idum.arrays import Flags, Floats, Integers
-from idum_training.models.idum.basis import Basis
-from idum_training.models.layers import chunk_rows
-from idum_training.models.learner import Batch, NetworkSpec
-from idum_training.models.link import Link
+from idum.arrays import Floats, Indices
+from idum_training.models.ensemble.baseline import QUANTILES, Baseline
+from idum_training.models.ensemble.contrasts import Doses
+from idum_training.models.ensemble.evidence import Evidence
+from idum_training.models.ensemble.least_squares import (
+    Block,
+    fit_blocks,
+    inverse_variances,
+    winsorised,
+)
+from idum_training.models.ensemble.rules import Rule
+from idum_training.models.ensemble.terms import Family, Layout, Terms, choose_terms
 
-SCALES = np.array([1e-3, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0, 512.0])
-"""The prior's standard deviations, in standard errors of a typical coefficient."""
-PRIOR_COUNTS = np.array([1.0, 0.2, 0.2, 0.2, 0.2, 0.2, 0.1, 0.05])
-SCORING_STEPS = 6
-SWEEPS = 12
-CHUNK_ROWS = 4_096
-INFORMATION_ROWS = 400_000
-"""Every row is in the score. The information needs only a sample of a larger log."""
+LATER_SIZE = 0.6
+"""The second contrast gets this share of the first's terms, the third half as many, and so on."""
+
+
+@dataclass(frozen=True)
+class Users:
+    """Some users as the effect's terms read them."""
+
+    columns: Tensor
+    """[rows, columns + 1]: the last is the baseline's normal score."""
+    scale: Tensor
+    """[rows]: s(x)"""
+
+    @classmethod
+    def of(cls, columns: Tensor, predicted: Floats, baseline: Baseline) -> Self:
+        """`predicted` [rows] is a baseline's output for them."""
+        rank = np.interp(predicted, baseline.quantiles, ndtri(QUANTILES))
+        scale = baseline.link.variance(baseline.link.inverse(predicted)) ** 0.5
+        joined = torch.cat([columns, torch.tensor(rank).float()[:, None]], 1)
+        return cls(joined, torch.tensor(scale).float())
+
+    def take(self, rows: Indices) -> "Users":
+        return Users(self.columns[rows], self.scale[rows])
+
+    def terms(self, terms: Terms, rows: Indices | slice = slice(None)) -> Tensor:
+        """[terms, rows]"""
+        values = terms(self.columns[rows])
+        values[: len(values) - len(terms.rules)] *= self.scale[rows]
+        return values
 
 
 @dataclass(frozen=True)
 class Regression:
-    """A fitted generalised linear model for each member."""
+    """One member's fit. Effects are in the outcome's units, and are a rise in it."""
 
-    basis: Basis
-    link: Link
-    coding: Tensor
-    """[1 + arms, blocks]: how much each block of coefficients counts under each arm."""
-    coefficients: Tensor
-    """[members, blocks, 1 + columns]"""
+    baseline: Baseline
+    contrasts: Floats
+    """[arms, contrasts]"""
+    terms: Sequence[Terms]
+    """Each contrast's."""
+    coefficients: Sequence[Tensor]
+    covariance_roots: Sequence[Tensor]
+    """For each contrast, its rows of a root of the effects' joint posterior covariance."""
 
-    def __call__(self, x: Tensor) -> Tensor:
-        """[rows, columns] to [members, rows, 1 + arms]."""
-        return self.link.expected(
-            _with_intercept(self.basis(x)) @ self.coefficients.mT @ self.coding.T
+    def components(self, users: Users) -> Floats:
+        """[rows, contrasts]. Uplift is this times `contrasts`, transposed."""
+        pairs = zip(self.terms, self.coefficients, strict=True)
+        return torch.stack([each @ users.terms(terms) for terms, each in pairs], 1).double().numpy()
+
+    def rules(self) -> Iterator[tuple[Rule, float]]:
+        """Each rule of the effect, and its coefficient."""
+        for terms, coefficients in zip(self.terms, self.coefficients, strict=True):
+            last = coefficients[len(coefficients) - len(terms.rules) :]
+            yield from zip(terms.rules, last.tolist(), strict=True)
+
+    def variance(self, users: Users) -> Floats:
+        """[rows, arms]: the posterior variance of uplift."""
+        pairs = zip(self.terms, self.covariance_roots, strict=True)
+        spread = torch.stack([users.terms(terms).T @ root for terms, root in pairs], 1)
+        contrasts = torch.tensor(self.contrasts).float()
+        return (contrasts @ (spread @ spread.mT) * contrasts).sum(2).double().numpy()
+
+
+def adjusters_for(propensity: Floats, hidden: Floats) -> Floats:
+    """[rows, adjusters]: standardised terms of mu0 for confounders that it does not read.
+
+    `hidden` [rows] is what the nuisance trees, which read them, add to the baseline.
+    """
+    treated = (1 - propensity[:, 0]).clip(1e-3, 1 - 1e-3)
+    terms = np.column_stack([hidden, np.log(treated / (1 - treated)), propensity[:, 1:]])
+    terms = terms - terms.mean(0)
+    spread = terms.std(0)
+    return terms[:, spread > 1e-6] / spread[spread > 1e-6]
+
+
+def fit_regression(
+    evidence: Evidence,
+    users: Users,
+    adjusters: Floats,
+    baseline: Baseline,
+    layout: Layout,
+    doses: Doses,
+) -> Regression:
+    """Fit it to one member's rows, by one step of Fisher scoring from constant effects."""
+    link = evidence.link
+    scale = users.scale.double().numpy()
+    residual = evidence.y - evidence.expected
+    regressors = evidence.treatment_residual * scale[:, None]
+    weighted = regressors.T * evidence.precision
+    rough = np.linalg.lstsq(weighted @ regressors, weighted @ residual)[0]
+    errors = residual - regressors @ rough
+    weight = evidence.weight / link.variance(evidence.y - errors)
+    weight = inverse_variances(weight, errors) * evidence.relevance
+    weighted = regressors.T * weight
+    contrasts = doses.contrasts(weighted @ regressors, weighted @ residual)
+    outliers = errors - winsorised(errors, weight * scale)
+    errors = errors - outliers
+
+    layout = layout.with_baseline(baseline.importance)
+    terms, blocks = [], []
+    for index, regressor in enumerate((regressors @ contrasts).T):
+        information = weight * regressor**2
+        chosen = choose_terms(
+            users.columns,
+            torch.tensor(weight * regressor * errors).float(),
+            torch.tensor(information).float(),
+            layout,
+            size=LATER_SIZE / index if index else 1.0,
         )
+        if index:  # The first contrast has already taken the arms' levels, as far as they show.
+            chosen = replace(chosen, groups=[(1, Family.LEVEL), *chosen.groups[1:]])
+        terms.append(chosen)
+        blocks.append(Block(chosen.groups, chosen.passed_over, information.sum(), 1 + min(index, 2)))
 
+    under_control = evidence.expected - scale * (evidence.propensity[:, 1:] @ rough)
+    start, under_control, slope = link.linearised(under_control)
+    groups = [*baseline.terms.groups, *[(1, Family.BASELINE)] * adjusters.shape[1]]
+    control = Block(groups, baseline.terms.passed_over, weight @ slope**2)
+    coding = np.vstack([np.zeros(len(terms)), contrasts])
 
-def fit_regression(spec: NetworkSpec, data: Batch, basis: Basis) -> Regression:
-    """Fit each member's coefficients on the rows outside its fold."""
-    family = np.array(basis.family)
-    coding = _coding(spec.arms).to(data["x"].device)
-    blocks = coding.shape[1]
-    width = 1 + len(family)
-    families = (
-        np.append(-1, family) + 1 + (family.max() + 2) * np.arange(blocks).clip(max=2)[:, None]
-    ).ravel()
-    free = np.arange(blocks * width) % width == 0
-    coefficients = np.zeros((spec.members, blocks * width))
-    for _ in range(SCORING_STEPS):
-        # Every member expands the loss at the same point, so each fold's sums are made only once.
-        point = coefficients.mean(0)
-        grams, scores = _sums(spec, data, basis, coding, point)
-        for member in range(spec.members):
-            gram, score = grams.sum(0) - grams[member], scores.sum(0) - scores[member]
-            coefficients[member] = _posterior_mean(
-                gram, score + gram @ point, families, free, coefficients[member]
-            )
-    shaped = torch.tensor(coefficients, dtype=torch.float32).reshape(spec.members, blocks, width)
-    return Regression(basis, spec.link, coding, shaped.to(coding.device))
+    def design(rows: Indices) -> Tensor:
+        own = torch.cat([baseline.terms(evidence.columns[rows]), torch.tensor(adjusters[rows].T).float()])
+        parts = [own.mul_(torch.tensor(slope[rows]).float())]
+        if arm := evidence.arm[rows[0]]:
+            parts += [users.terms(each, rows).mul_(c) for each, c in zip(terms, coding[arm], strict=True)]
+        return torch.cat(parts)
 
-
-def _coding(arms: int) -> Tensor:
-    """[1 + arms, blocks]: centred contrasts, which say how much each block counts under an arm.
-
-    There is a block for all rows, one for any offer and, with several arms, one for each arm.
-    """
-    each = torch.eye(arms)[:, 1:]
-    offer = each.sum(1, keepdim=True)
-    own = [each - offer / (arms - 1)] if arms > 2 else []
-    return torch.cat([torch.ones(arms, 1), offer - 0.5, *own], 1)
-
-
-def _with_intercept(x: Tensor) -> Tensor:
-    return torch.nn.functional.pad(x, (1, 0), value=1.0)
-
-
-def _sums(
-    spec: NetworkSpec, data: Batch, basis: Basis, coding: Tensor, point: Floats
-) -> tuple[Floats, Floats]:
-    """Each fold's Fisher information and score, in units of the noise."""
-    at = torch.tensor(point, dtype=torch.float32, device=coding.device).reshape(coding.shape[1], -1)
-    grams, scores = (
-        np.zeros((spec.members, len(point), len(point))),
-        np.zeros((spec.members, len(point))),
+    mean, root = fit_blocks(
+        [control, *blocks],
+        design,
+        evidence.y - outliers - under_control + slope * start,
+        weight,
+        errors,
+        [np.flatnonzero(evidence.arm == arm) for arm in range(len(coding))],
     )
-    noise = information = 0.0
-    stride = 1 + spec.rows // INFORMATION_ROWS
-    size = chunk_rows(at, CHUNK_ROWS)
-    for fold in range(spec.members):
-        for arm, code in enumerate(coding):
-            for rows in ((data["fold"] == fold) & (data["arm"] == arm)).nonzero()[:, 0].split(size):
-                x = _with_intercept(basis(data["x"][rows]))
-                weight = data["weight"][rows]
-                slope, curvature = spec.link.scoring(x @ (code @ at), data["y"][rows])
-                some = x[::stride]
-                row_information = (weight * curvature)[::stride] * stride
-                grams[fold] += (
-                    torch.kron(code.outer(code), some.T * row_information @ some).cpu().numpy()
-                )
-                scores[fold] += torch.kron(code, (weight * slope) @ x).cpu().numpy()
-                noise += float((weight * slope).square().sum())
-                information += float(weight @ curvature)
-    return grams * information / noise, scores * information / noise
-
-
-def _posterior_mean(
-    gram: Floats,
-    target: Floats,
-    families: Integers,
-    free: Flags,
-    start: Floats,
-) -> Floats:
-    """The coefficients' posterior mean, by coordinate ascent from `start`.
-
-    The likelihood is normal, with X'X in `gram` and X'y in `target`. Coefficients of one family
-    share a prior, and the `free` ones (the intercepts) are not shrunk.
-    """
-    precision = gram.diagonal() + 1e-9
-    mean = start.copy()
-    typical = np.array([np.median(precision[families == f]) for f in families])
-    variances = SCALES**2 / typical[:, None]
-    shrinkage = variances / (variances + 1 / precision[:, None])
-    log_evidence = np.log1p(-shrinkage + 1e-300) / 2
-    member = families == np.unique(families)[:, None]
-    shares = np.tile(PRIOR_COUNTS / PRIOR_COUNTS.sum(), (len(mean), 1))
-    left = target - gram @ mean
-    for _ in range(SWEEPS):
-        prior = np.log(member.T @ (member @ shares + PRIOR_COUNTS)) + log_evidence
-        for j in range(len(mean)):
-            alone = mean[j] + left[j] / precision[j]
-            odds = prior[j] + shrinkage[j] * (alone * alone * precision[j] / 2)
-            odds = np.exp(odds - odds.max())
-            shares[j] = odds / odds.sum()
-            new = alone if free[j] else alone * (shares[j] @ shrinkage[j])
-            left -= gram[j] * (new - mean[j])
-            mean[j] = new
-    return mean
+    widths = [sum(size for size, _ in block.groups) for block in (control, *blocks)]
+    coefficients = mean.split(widths)[1:]
+    roots = root[widths[0] :, widths[0] :].split(widths[1:])
+    return Regression(baseline, contrasts, terms, coefficients, roots)

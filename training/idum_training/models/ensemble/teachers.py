@@ -1,145 +1,204 @@
-"""Models of uplift that cannot be served as a network, and the data that distils them into one.
+"""Fit the teachers once for each fold, and blend them.
 
-Each teacher has one model for each fold, which never saw that fold.
+Member k learns its terms, coefficients and trees from the rows outside fold k. Its number of trees,
+its weights and its level come from the other members' held-out rows, so fold k never judges a
+choice that was made on it.
+
+Every teacher has a say in the first contrast, who responds. Which arm suits whom is left to the
+regression, which knows how little a log may say of that.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from idum.arrays import Floats, Matrix
+from idum.arrays import Floats, Indices, Integers, Matrix
 from idum_training.models.context import FitContext
-from idum_training.models.ensemble.regression import fit_regression
-from idum_training.models.idum.basis import STEP_WIDTH, Basis
-from idum_training.models.learner import Batch
-from idum_training.nuisance.trees import Forest, cross_fit, min_feature_gain
+from idum_training.models.ensemble import gaussian_process
+from idum_training.models.ensemble.baseline import Baseline
+from idum_training.models.ensemble.contrasts import Doses
+from idum_training.models.ensemble.evidence import Evidence
+from idum_training.models.ensemble.gaussian_process import GaussianProcess
+from idum_training.models.ensemble.effect_trees import fit_effect_trees, tree_response
+from idum_training.models.ensemble.regression import (
+    Regression,
+    Users,
+    adjusters_for,
+    fit_regression,
+)
+from idum_training.models.ensemble.settings import EnsembleSettings
+from idum_training.models.ensemble.stacking import Stack, stack
+from idum_training.models.ensemble.terms import Layout
+from idum_training.nuisance.trees import SIDE_BY_SIDE, Forest
 
-Teacher = Callable[[int, Matrix], Floats]
-"""A member and raw rows, to [rows, 1 + arms]: each arm's uplift, with 0 for control."""
-
-MIN_SPLIT_GAIN = 6.0
-MOST_STEPS = 24
-DISTILLATION_ROWS = 30_000
-SWAPPED_SHARE = 0.3
-
-
-def tree_teacher(context: FitContext) -> Teacher:
-    """Boosted trees on the outcome (an S-learner), with random splits, so nearly smooth."""
-
-    def teach(member: int, x: Matrix) -> Floats:
-        outcomes = context.forest.predict(member, x)
-        return outcomes - outcomes[:, :1]
-
-    return teach
+ODDS = {"regression": 2.0, "gaussian_process": 12.0, "trees": 1.0}
+"""How much each teacher is trusted before its held-out loss is known."""
+CHUNK_ROWS = 4_096
+CENTRING_ROWS = 2_000
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def effect_trees(context: FitContext) -> list[Forest]:
-    """For each arm, boosted trees on the effect itself (an R-learner), with exact splits."""
-    log = context.log
-    forests = []
-    for arm in range(1, context.spec.arms):
-        effects, weight = context.nuisance.contrast(arm)
-        pair = weight > 0
-        target = effects[pair] / context.spec.link.spread
-        weight = weight[pair] / weight[pair].mean()
-        noise = float(np.mean((weight * target) ** 2))
-        forests.append(
-            cross_fit(
-                log.x if pair.all() else log.x[pair],
-                target,
-                context.fold[pair],
-                categorical=log.categorical,
-                weight=weight,
-                min_feature_gain=min_feature_gain(log.x.shape[1]) * noise,
-                min_gain_to_split=MIN_SPLIT_GAIN * noise,
-                feature_fraction=1.0,
-                learning_rate=0.2,
-                num_leaves=6,
-                seed=context.seed,
-            )
+@dataclass(frozen=True)
+class Lesson:
+    """What one member's teachers say of some users."""
+
+    users: Users
+    expected: Floats
+    """[rows]: the baseline regression's m(x)."""
+    responses: Floats
+    """[rows, teachers]: the first contrast's function, by each teacher."""
+    rest: Floats
+    """[rows, arms]: the uplift of the later contrasts."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """The teachers that never saw one fold."""
+
+    fold: int
+    regression: Regression
+    process: GaussianProcess | None
+    trees: Forest | None = None
+
+    @property
+    def strength(self) -> Floats:
+        """[arms]: the first contrast."""
+        return self.regression.contrasts[:, 0]
+
+    @property
+    def teachers(self) -> list[str]:
+        present = (self.regression, self.process, self.trees)
+        return [name for name, teacher in zip(ODDS, present, strict=True) if teacher is not None]
+
+    def teach(self, x: Matrix, columns: Tensor) -> Lesson:
+        baseline = self.regression.baseline
+        predicted = baseline(columns)
+        users = Users.of(columns, predicted, baseline)
+        components = self.regression.components(users)
+        responses = [components[:, 0]]
+        if self.process is not None:
+            outcomes = self.process(columns)
+            uplift = outcomes[:, 1:] - outcomes[:, :1]
+            responses.append(uplift @ self.strength / len(self.strength))
+        if self.trees is not None:
+            responses.append(tree_response(self.trees, self.fold, x, users, baseline.link))
+        rest = components[:, 1:] @ self.regression.contrasts[:, 1:].T
+        return Lesson(users, baseline.link.inverse(predicted), np.column_stack(responses), rest)
+
+
+@dataclass(frozen=True)
+class Teachers:
+    """Each member, and how its teachers are blended."""
+
+    members: list[Member]
+    stacks: list[Stack]
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each teacher's, as a mean over the members."""
+        weights = np.mean([each.weights for each in self.stacks], 0)
+        return dict(zip(self.members[0].teachers, weights.tolist(), strict=True))
+
+    def outcomes(self, fold: int, lesson: Lesson, propensity: Floats) -> Floats:
+        """[rows, 1 + arms]: a member's expected outcome under each arm, control first."""
+        member = self.members[fold]
+        uplift = np.outer(self.stacks[fold](lesson.responses), member.strength) + lesson.rest
+        control = lesson.expected - (propensity[:, 1:] * uplift).sum(1)
+        if member.regression.baseline.link.kind != "real":
+            control = np.maximum(control, lesson.expected / 10)
+        return np.column_stack([control, control[:, None] + uplift])
+
+    def held_out(self, context: FitContext) -> Floats:
+        """[rows, 1 + arms]: the outcomes of every row of the log, by the member that never saw it."""
+
+        def predict(fold: int, rows: Indices) -> Floats:
+            x = context.log.x[rows]
+            lesson = self.members[fold].teach(x, context.inputs.of(x))
+            return self.outcomes(fold, lesson, context.nuisance.propensity[rows])
+
+        return _held_out(context.fold, predict)
+
+
+def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
+    evidence = Evidence.of(context)
+    layout = Layout.of(context.inputs, evidence.columns)
+    folds = range(context.spec.members)
+    link = evidence.link
+
+    baselines = side_by_side(lambda k: Baseline.fit(evidence.without(k), layout), folds)
+    predicted = _held_out(evidence.fold, lambda k, rows: baselines[k](evidence.columns[rows]))
+    evidence = evidence.with_best_mix(link.inverse(predicted))
+    processes: Sequence[GaussianProcess | None] = [None for _ in folds]
+    if context.settings.gaussian_process and gaussian_process.suits(evidence):
+        processes = fitted = side_by_side(lambda k: GaussianProcess.fit(evidence.without(k)), folds)
+        outcomes = _held_out(evidence.fold, lambda k, rows: fitted[k](evidence.columns[rows]))
+        evidence = evidence.with_best_mix((evidence.propensity * outcomes).sum(1))
+
+    users = Users.of(evidence.columns, predicted, baselines[0])
+    by_trees, _, _ = link.linearised(context.nuisance.expected[evidence.row, 0])
+    adjusters = adjusters_for(evidence.propensity, by_trees - predicted)
+    doses = Doses.of(context.log.arms)
+
+    def fit_member(k: int) -> Member:
+        rows = np.flatnonzero(evidence.fold != k)
+        regression = fit_regression(
+            evidence.take(rows), users.take(rows), adjusters[rows], baselines[k], layout, doses
         )
-    return forests
+        return Member(k, regression, processes[k])
 
+    members = side_by_side(fit_member, folds)
+    strengths = np.array([member.strength for member in members])
+    regressor = (evidence.treatment_residual * strengths[evidence.fold]).sum(1)
 
-def effect_teacher(context: FitContext, forests: Sequence[Forest]) -> Teacher:
-    """The teacher made of the forests that `effect_trees` gives."""
+    def rest_and_responses(k: int, rows: Indices) -> Floats:
+        lesson = members[k].teach(evidence.x[rows], evidence.columns[rows])
+        return np.hstack([lesson.rest, lesson.responses])
 
-    def teach(member: int, x: Matrix) -> Floats:
-        effects = [trees.predict(member, x) for trees in forests]
-        return context.spec.link.spread * np.column_stack([np.zeros(len(x)), *effects])
-
-    return teach
-
-
-def step_thresholds(context: FitContext, forests: Sequence[Forest]) -> list[tuple[int, float]]:
-    """The forests' best splits, each as an input column and a threshold on that column's scale."""
-    inputs = context.spec.inputs
-    gains = Counter[tuple[int, float]]()
-    for trees in forests:
-        for feature, threshold, gain in trees.splits():
-            gains[feature, threshold] += gain  # type: ignore[assignment]
-    steps: list[tuple[int, float]] = []
-    for (feature, threshold), _ in gains.most_common():
-        column = inputs.numeric.tolist().index(feature)
-        threshold = float(
-            inputs.of(np.full((1, context.log.x.shape[1]), threshold, np.float32))[0, column]
+    rest, responses = np.hsplit(_held_out(evidence.fold, rest_and_responses), [strengths.shape[1]])
+    residual = evidence.y - evidence.expected - (evidence.treatment_residual * rest).sum(1)
+    if context.settings.trees:
+        trees = fit_effect_trees(context, evidence, users, residual, regressor)
+        members = [replace(member, trees=trees) for member in members]
+        by_trees = _held_out(
+            evidence.fold,
+            lambda k, rows: tree_response(trees, k, evidence.x[rows], users.take(rows), link),
         )
-        if all(column != other or abs(threshold - at) > STEP_WIDTH for other, at in steps):
-            steps.append((column, threshold))
-        if len(steps) == MOST_STEPS:
-            break
-    return steps
+        responses = np.column_stack([responses, by_trees])
+
+    # A member's mean holds the other folds' sampling noise, which runs against its own fold's.
+    sample = slice(CENTRING_ROWS)
+    leverage = (evidence.precision * regressor**2)[sample] + 1e-30
+    lessons = side_by_side(lambda m: m.teach(evidence.x[sample], evidence.columns[sample]), members)
+    centres = np.array([np.average(each.responses, 0, leverage) for each in lessons])
+    centred = responses - centres[evidence.fold]
+    odds = np.array([ODDS[name] for name in members[0].teachers])
+    stacks = [
+        stack(centred, residual, regressor, evidence.precision * (evidence.fold != k), odds)
+        for k in folds
+    ]
+    return Teachers(members, [each.about(centres[k]) for k, each in enumerate(stacks)])
 
 
-def regression_teacher(context: FitContext, leading: Sequence[int], data: Batch) -> Teacher:
-    """A sparse Bayesian regression on the inputs, and on the leading ones' curves and products."""
-    basis = Basis(context.spec.inputs, leading).to(context.device)
-    return network_teacher(fit_regression(context.spec, data, basis), context)
+def side_by_side(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Each member's steps are too small to share between threads, so members share the cores."""
+    with ThreadPoolExecutor(SIDE_BY_SIDE, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        return list(pool.map(job, items))
 
 
-def network_teacher(network: Callable[[Tensor], Tensor], context: FitContext) -> Teacher:
-    """A teacher made of any function from [rows, columns] to [members, rows, 1 + arms]."""
-
-    @torch.no_grad()
-    def teach(member: int, x: Matrix) -> Floats:
-        outcomes = torch.cat(
-            [network(part)[member] for part in context.spec.inputs.of(x).split(4_096)]
-        )
-        return (outcomes - outcomes[:, :1]).double().cpu().numpy()
-
-    return teach
-
-
-def distillation_data(
-    context: FitContext, teachers: Mapping[str, Teacher], weights: Mapping[str, float]
-) -> Batch:
-    """What the student is fitted to: rows of the log, and perturbed copies of them.
-
-    `teacher` [rows, members, 1 + arms] is the weighted sum of the teachers' uplift on each.
-    """
-    rng = np.random.default_rng(context.seed)
-    rows = np.resize(
-        rng.permutation(len(context.fold)), min(DISTILLATION_ROWS, 20 * len(context.fold))
-    )
-    x = _perturbed(context.log.x[rows], rng)
-    blended = sum(
-        weights[name] * np.stack([teach(member, x) for member in range(context.spec.members)], 1)
-        for name, teach in teachers.items()
-        if weights[name]
-    )
-    return {
-        "x": context.spec.inputs.of(x),
-        "arm": context.tensor(context.log.arm[rows]),
-        "fold": context.tensor(context.fold[rows]),
-        "weight": context.tensor(np.ones(len(rows))),
-        "teacher": context.tensor(np.asarray(blended)),
-    }
-
-
-def _perturbed(x: Matrix, rng: np.random.Generator) -> Matrix:
-    """Swap some values in half of the rows, so that the student learns away from the log too."""
-    swapped = (rng.random(x.shape) < SWAPPED_SHARE) & (rng.random((len(x), 1)) < 0.5)
-    return np.where(swapped, rng.permuted(x, axis=0), x)
+def _held_out(fold: Integers, predict: Callable[[int, Indices], Floats]) -> Floats:
+    """Each row's result from `predict(k, rows)`, where k is its fold."""
+    chunks = [
+        (k, rows)
+        for k in range(fold.max() + 1)
+        for rows in np.array_split(np.flatnonzero(fold == k), 1 + (fold == k).sum() // CHUNK_ROWS)
+    ]
+    joined = np.concatenate(side_by_side(lambda chunk: predict(*chunk), chunks))
+    result = np.empty_like(joined)
+    result[np.argsort(fold, kind="stable")] = joined
+    return result

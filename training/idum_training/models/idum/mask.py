@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from idum_training.models.idum.settings import IdumSettings
+from idum_training.models.idum.settings import ObjectiveSettings
 from idum_training.models.layers import Dense
 
 
 class Mask(nn.Module):
     """Picks about k of a code's dimensions for each user. A mask has the shape of its code."""
 
-    def __init__(self, members: int, settings: IdumSettings) -> None:
+    def __init__(self, members: int, settings: ObjectiveSettings) -> None:
         super().__init__()
         self.scores = Dense(members, settings.code, settings.code, gain=0.3)
         self.k = max(1, int(settings.keep * settings.code))

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from idum_training.models.discrepancy import Discrepancy
-from idum_training.models.settings import NetworkSettings, within
+from idum_training.models.settings import BalancingSettings, WidthSettings, within
 
 
 @dataclass(frozen=True)
-class IdumSettings(NetworkSettings):
+class ObjectiveSettings(WidthSettings):
     """The terms of Eq. 15. The paper's ablations switch off `invariance`, `mask` and `balance`."""
 
     invariance: bool = True
@@ -33,5 +33,8 @@ class IdumSettings(NetworkSettings):
     """The part of the sufficiency loss that is taken on the sampled code, not on the served one."""
     regularise_every: int = within(1, 1, 1024)
     """The PNS and balancing terms cost more than the rest of a step, so they may skip steps."""
-    sparsity: float = within(0.0, 0)
-    """The weight of a group penalty on each input. The paper has none."""
+
+
+@dataclass(frozen=True)
+class IdumSettings(BalancingSettings, ObjectiveSettings):
+    """For the network that is fitted to the log's own rows, which can carry balancing weights."""

@@ -1,0 +1,96 @@
+"""Directions in which the arms' effects may vary together, so that arms share what they learn.
+
+A user's uplift under each arm is a sum over contrasts: the contrast's value for that arm, times
+one function of the user. The first contrast says how strong each arm is. Its function, who
+responds to an offer at all, is learnt from every arm's rows. The later ones say how users differ
+in which arm suits them, and are used only as far as the log shows it.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from idum.arrays import Floats
+from idum_training.data.arms import Arms
+
+SATURATION = 0.7
+"""An effect is expected to grow as the amount to this power, until the log says otherwise."""
+SPREADS = np.array([0, 0.5, 1, 2, 4, 8, 32])
+"""How far the arms' average effects may be from that shape, in standard errors."""
+SMOOTHNESS = 0.6
+"""The length scale of a departure from that shape, as a share of the largest amount."""
+
+
+@dataclass(frozen=True)
+class Doses:
+    """What is expected of the arms before any outcome is seen."""
+
+    shape: Floats
+    """[arms]: their relative strength."""
+    position: Floats | None
+    """[arms]: from 0 to 1, if they are sizes of one offer."""
+
+    @classmethod
+    def of(cls, arms: Arms) -> Self:
+        """Labels that differ only in one number, as c5 and c10 do, are taken as a hint of size."""
+        amounts = arms.amounts or _numbers_in(arms.names)
+        if amounts is None or len(amounts) < 2 or min(amounts) <= 0:
+            return cls(np.ones(len(arms.names)), None)
+        position = np.array(amounts) / max(amounts)
+        shape = position**SATURATION
+        return cls(shape / shape.mean(), position)
+
+    def contrasts(self, information: Floats, score: Floats) -> Floats:
+        """[arms, arms], a contrast in each column. They are orthogonal under `information`.
+
+        `information` [arms, arms] and `score` [arms] are those of one constant effect for each arm.
+        """
+        arms = len(score)
+        information = information + (1e-6 * information.trace() + 1e-30) * np.eye(arms)
+        strength = self._strength(information, score)
+        position = strength.argsort().argsort() / arms if self.position is None else self.position
+        waves = self.shape * np.cos(np.pi * np.arange(1, arms)[:, None] * position)
+        kept: list[Floats] = []
+        for candidate in (strength, *waves, *np.eye(arms)):
+            rest = candidate
+            for other in kept:
+                rest = rest - other * (other @ information @ rest) / (other @ information @ other)
+            if rest @ information @ rest > 1e-8 * (candidate @ information @ candidate):
+                kept.append(rest / np.sqrt(np.mean(rest**2)))
+        return np.column_stack(kept[:arms])
+
+    def _strength(self, information: Floats, score: Floats) -> Floats:
+        """[arms]: the average effects, shrunk to the expected shape. With none, that shape."""
+        noise = np.linalg.inv(information)
+        measured = noise @ score
+        level_variance = 1 / (self.shape @ information @ self.shape)
+        unit = np.median(noise.diagonal())
+        smooth = np.zeros_like(noise)
+        if self.position is not None:
+            gaps = (self.position[:, None] - self.position) / SMOOTHNESS
+            smooth = np.outer(self.shape, self.shape) * np.exp(-(gaps**2) / 2)
+        common = 1e4 * level_variance * np.outer(self.shape, self.shape)
+        priors = [
+            common + unit * (curved**2 * smooth + own**2 * np.eye(len(score)))
+            for curved in SPREADS
+            for own in SPREADS
+        ]
+        covariances = np.array(priors) + noise
+        pulls = np.linalg.solve(covariances, measured)
+        evidence = -(pulls @ measured + np.linalg.slogdet(covariances)[1]) / 2
+        if self.position is not None:  # Sizes lie on a curve, unless the log plainly denies it.
+            evidence -= 3 * np.tile(SPREADS > 0, len(SPREADS))
+        odds = np.exp(evidence - evidence.max())
+        effects = np.einsum("p,pab,pb->a", odds / odds.sum(), np.array(priors), pulls)
+        return np.copysign(1, self.shape @ score) * effects + 2 * level_variance**0.5 * self.shape
+
+
+def _numbers_in(labels: tuple[str, ...]) -> tuple[float, ...] | None:
+    """Each label's one number, if the labels are otherwise the same."""
+    parts = [re.fullmatch(r"(\D*)(\d{1,9}(?:\.\d+)?)(\D*)", label) for label in labels]
+    found = [part for part in parts if part]
+    if len(found) < len(labels) or len({part.group(1, 3) for part in found}) > 1:
+        return None
+    return tuple(float(part[2]) for part in found)
