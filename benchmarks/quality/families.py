@@ -16,13 +16,7 @@ from idum.arrays import Floats
 from idum.metrics.ranking import regret
 
 ABLATIONS = (
-    "shapes=false",
-    "regression=false",
     "trees=false",
-    "steps=false",
-    "sparsity=0",
-    "quantiles=0",
-    "calibrate=false",
     "invariance=false,balance=0",
     "monotonicity=1,shared_mask=false",
 )

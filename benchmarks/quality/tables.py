@@ -140,8 +140,6 @@ def screening(runs: Runs) -> Rows:
     changes = [
         "screen=false",
         "no-environment",
-        "no-environment,infer_environments=true",
-        "no-environment,global_balance=true",
     ]
     return _variants(runs, _changed("idum", *changes), ["proxy", "spurious"])
 

@@ -29,7 +29,7 @@ SIZES = {"hidden": (16, 32, 64, 128), "code": (8, 16, 32)}
 SHARED = {"learning_rate": (1e-3, 3e-2), "ridge": (1e-7, 1e-2)}
 IDUM = {"balance": (1e-3, 1e-1), "monotonicity": (1e-4, 1e-1), "kl": (1e-4, 1e-1)}
 RANGES = {
-    "idum": IDUM | {"sparsity": (0.03, 1.0)},
+    "idum": IDUM,
     "idum-paper": IDUM | {"separability": (1e-3, 1e-1)},
     "cfrnet-mmd": {"balance": (1e-3, 1.0)},
     "cfrnet-wass": {"balance": (1e-3, 1.0)},

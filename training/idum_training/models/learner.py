@@ -71,7 +71,9 @@ class Learner(nn.Module):
 
     def mean(self, errors: Tensor, batch: Batch) -> Tensor:
         """The weighted mean over the rows that each member learns from."""
-        return (errors * self.training_weights(batch)).mean() * self.members / max(self.members - 1, 1)
+        return (
+            (errors * self.training_weights(batch)).mean() * self.members / max(self.members - 1, 1)
+        )
 
 
 def received(by_arm: Tensor, batch: Batch) -> Tensor:

@@ -68,7 +68,9 @@ class Link:
         near = self._drawn_in(expected, 1e-3)
         if self.kind == "binary":
             return np.log(near / (1 - near)) - self._offset
-        return np.log(near / self.mean) if self.kind == "spend" else (near - self.mean) / self.spread
+        return (
+            np.log(near / self.mean) if self.kind == "spend" else (near - self.mean) / self.spread
+        )
 
     def linearised(self, expected: Floats) -> tuple[Floats, Floats, Floats]:
         """A point close to these expected outcomes: its raw output, outcome, and slope in raw."""

@@ -33,7 +33,9 @@ class Forest:
     def predict(self, fold: int, x: Matrix) -> Floats:
         """From the model that never saw `fold`."""
         return np.asarray(
-            self.boosters[fold].predict(x[:, self.columns[fold]], num_iteration=self.rounds[fold], num_threads=1)
+            self.boosters[fold].predict(
+                x[:, self.columns[fold]], num_iteration=self.rounds[fold], num_threads=1
+            )
         )
 
     def out_of_fold(self, x: Rows, fold: Integers) -> Floats:

@@ -65,4 +65,9 @@ class Baseline:
         """[rows], held near to what it gave on the log."""
         low, high = self.quantiles[[0, -1]]
         reach = (high - low) / 4
-        return (self.coefficients @ self.terms(columns)).double().numpy().clip(low - reach, high + reach)
+        return (
+            (self.coefficients @ self.terms(columns))
+            .double()
+            .numpy()
+            .clip(low - reach, high + reach)
+        )

@@ -23,7 +23,7 @@ DISTILLATION_ROWS = 24_000
 SWAPPED_SHARE = 0.3
 MOST_STEPS = 32
 UNMODELLED = 1.3
-"""The regression's posterior variance is widened by this, for the shapes that it has no term for."""
+"""The regression's posterior variance is widened by this, for shapes that it has no term for."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Compressed:
         shares = (sizes**2 + 1e-30) / (sizes**2 + 1e-30).sum()
         kept = shares >= min(negligible, shares[0])
         root = len(outputs) ** 0.5
-        return cls(scores[:, kept] * root, level, (sizes[:, None] * axes)[kept] / root, shares[kept])
+        return cls(
+            scores[:, kept] * root, level, (sizes[:, None] * axes)[kept] / root, shares[kept]
+        )
 
 
 class Blend(nn.Module):
@@ -75,7 +77,7 @@ class Blend(nn.Module):
 
 
 def fit_blend(context: FitContext[EnsembleSettings]) -> Trained:
-    """The held-out predictions are the teachers' own, since the student learns from every member."""
+    """The held-out predictions are the teachers' own, since the student learns from them all."""
     teachers = fit_teachers(context)
     rng = np.random.default_rng(context.seed)
     size = min(DISTILLATION_ROWS, 25 * len(context.fold))
@@ -104,7 +106,9 @@ def fit_blend(context: FitContext[EnsembleSettings]) -> Trained:
         "target": context.tensor(np.hstack([part.scores for part in parts])),
     }
     steps = _steps(teachers, context.inputs.numbers)
-    student = fit(Student(context.spec, context.settings, steps, torch.tensor(emphasis).float()), data)
+    student = fit(
+        Student(context.spec, context.settings, steps, torch.tensor(emphasis).float()), data
+    )
     blend = Blend(student, link, parts, teachers.weights).to(context.device)
     return Trained(blend, teachers.held_out(context))
 
@@ -135,7 +139,10 @@ def _steps(teachers: Teachers, numbers: int) -> list[Step]:
             sizes.update({Step(each.column, each.threshold): size**2 for each in rule})
     steps: list[Step] = []
     for step, _ in sizes.most_common():
-        near = (o.column == step.column and abs(o.threshold - step.threshold) < STEP_WIDTH / 2 for o in steps)
+        near = (
+            o.column == step.column and abs(o.threshold - step.threshold) < STEP_WIDTH / 2
+            for o in steps
+        )
         if step.column < numbers and not any(near):
             steps.append(step)
     return steps[:MOST_STEPS]

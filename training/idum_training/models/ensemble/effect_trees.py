@@ -1,4 +1,4 @@
-"""The teacher for effects of any shape: boosted trees on the R-loss, with the baseline as a column."""
+"""The teacher for effects of any shape: boosted trees on the R-loss, which read the baseline too."""
 
 import numpy as np
 

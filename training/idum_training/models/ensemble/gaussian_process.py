@@ -104,7 +104,8 @@ class GaussianProcess:
     def _standardised(self, columns: Tensor) -> Tensor:
         shared = self.kernel(columns, self.columns, 0) @ self.dual
         own = [
-            self.kernel(columns, self.columns[self.arm == arm], 1 + arm) @ self.dual[self.arm == arm]
+            self.kernel(columns, self.columns[self.arm == arm], 1 + arm)
+            @ self.dual[self.arm == arm]
             for arm in range(len(self.kernel.linear) - 1)
         ]
         return shared[:, None] + torch.stack(own, 1)

@@ -143,7 +143,9 @@ def fit_regression(
         if index:  # The first contrast has already taken the arms' levels, as far as they show.
             chosen = replace(chosen, groups=[(1, Family.LEVEL), *chosen.groups[1:]])
         terms.append(chosen)
-        blocks.append(Block(chosen.groups, chosen.passed_over, information.sum(), 1 + min(index, 2)))
+        blocks.append(
+            Block(chosen.groups, chosen.passed_over, information.sum(), 1 + min(index, 2))
+        )
 
     under_control = evidence.expected - scale * (evidence.propensity[:, 1:] @ rough)
     start, under_control, slope = link.linearised(under_control)
@@ -152,10 +154,14 @@ def fit_regression(
     coding = np.vstack([np.zeros(len(terms)), contrasts])
 
     def design(rows: Indices) -> Tensor:
-        own = torch.cat([baseline.terms(evidence.columns[rows]), torch.tensor(adjusters[rows].T).float()])
+        own = torch.cat(
+            [baseline.terms(evidence.columns[rows]), torch.tensor(adjusters[rows].T).float()]
+        )
         parts = [own.mul_(torch.tensor(slope[rows]).float())]
         if arm := evidence.arm[rows[0]]:
-            parts += [users.terms(each, rows).mul_(c) for each, c in zip(terms, coding[arm], strict=True)]
+            parts += [
+                users.terms(each, rows).mul_(c) for each, c in zip(terms, coding[arm], strict=True)
+            ]
         return torch.cat(parts)
 
     mean, root = fit_blocks(

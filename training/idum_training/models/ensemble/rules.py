@@ -35,7 +35,10 @@ def find_rules(columns: Tensor, score: Tensor, information: Tensor, trees: int) 
         "bin_construct_sample_cnt": 5_000,
     }
     data = lightgbm.Dataset(
-        columns.numpy(), (score / weight).numpy(), weight=(weight / weight.mean()).numpy(), params=parameters
+        columns.numpy(),
+        (score / weight).numpy(),
+        weight=(weight / weight.mean()).numpy(),
+        params=parameters,
     )
     grown = lightgbm.train(parameters, data, trees).dump_model()["tree_info"]
     return list(dict.fromkeys(rule for tree in grown for rule in _nodes(tree["tree_structure"])))

@@ -30,7 +30,9 @@ class Stack:
         return Stack(self.level - float(centres @ self.weights), self.weights)
 
 
-def stack(effects: Floats, residual: Floats, regressor: Floats, weight: Floats, odds: Floats) -> Stack:
+def stack(
+    effects: Floats, residual: Floats, regressor: Floats, weight: Floats, odds: Floats
+) -> Stack:
     """Non-negative least squares of `residual` [rows] on `regressor` times each teacher's effect.
 
     `effects` [rows, teachers] are held out and centred. A normal prior draws the weights towards

@@ -38,7 +38,9 @@ class Student(Idum):
         emphasis: Tensor,
     ) -> None:
         """`emphasis` [heads] weighs each head's squared error."""
-        super().__init__(replace(spec, members=1), settings, spec.columns + len(steps), len(emphasis))
+        super().__init__(
+            replace(spec, members=1), settings, spec.columns + len(steps), len(emphasis)
+        )
         self.register_buffer("stepped", torch.tensor([s.column for s in steps], dtype=torch.long))
         self.register_buffer("thresholds", torch.tensor([s.threshold for s in steps])[:, None])
         self.register_buffer("emphasis", emphasis, persistent=False)

@@ -22,9 +22,9 @@ from idum_training.models.context import FitContext
 from idum_training.models.ensemble import gaussian_process
 from idum_training.models.ensemble.baseline import Baseline
 from idum_training.models.ensemble.contrasts import Doses
+from idum_training.models.ensemble.effect_trees import fit_effect_trees, tree_response
 from idum_training.models.ensemble.evidence import Evidence
 from idum_training.models.ensemble.gaussian_process import GaussianProcess
-from idum_training.models.ensemble.effect_trees import fit_effect_trees, tree_response
 from idum_training.models.ensemble.regression import (
     Regression,
     Users,
@@ -115,7 +115,7 @@ class Teachers:
         return np.column_stack([control, control[:, None] + uplift])
 
     def held_out(self, context: FitContext) -> Floats:
-        """[rows, 1 + arms]: the outcomes of every row of the log, by the member that never saw it."""
+        """[rows, 1 + arms]: the outcomes of the log's rows, each by the member that never saw it."""
 
         def predict(fold: int, rows: Indices) -> Floats:
             x = context.log.x[rows]

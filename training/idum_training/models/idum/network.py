@@ -74,9 +74,7 @@ class Idum(Learner):
             terms |= self._pns(hidden, code, batch, warm)
         if settings.balance and due:
             present = self.training_weights(batch) > 0
-            gap = discrepancy(
-                settings.discrepancy, hidden, batch["arm"], present, self.arms
-            )
+            gap = discrepancy(settings.discrepancy, hidden, batch["arm"], present, self.arms)
             terms["balance"] = settings.balance * gap
         return terms
 
@@ -104,9 +102,7 @@ class Idum(Learner):
         present = self.training_weights(batch) > 0
         return {
             "sufficiency": settings.sampled_share * self.mean(self.errors(raw, batch), batch),
-            "monotonicity": settings.monotonicity
-            * warm
-            * (agreement * present).mean(),
+            "monotonicity": settings.monotonicity * warm * (agreement * present).mean(),
             "separability": settings.separability
             * ((settings.margin - distance).relu() * present).mean(),
             "kl": settings.kl * (kl * present).mean(),
