@@ -78,11 +78,13 @@ def test_an_effect_that_has_died_loses_money_with_windows_open(light_desk, terms
     light_desk.put(**TERMS)
     rows = pl.concat(mail(light_desk, number, 0.0) for number in range(3))
     light_desk.update(**terms)
+    with light_desk.ledger.database.writing() as connection:
+        connection.exec_driver_sql("UPDATE decisions SET uplift = 0.2 WHERE offer IS NOT NULL")
     assert send(light_desk, rows.filter("bought")) == paused
     found = effect_of(light_desk)["campaigns"]["spring"]
     assert (found["status"], found["offers"]) == (status, rows["offer"].count())
     assert found["realised"]["low"] < 0 < found["realised"]["high"] < found["predicted"]
-    assert found["predicted"] == pytest.approx(rows["uplift"].mean(), rel=1e-3)
+    assert found["predicted"] == pytest.approx(0.2)
 
 
 def test_outcomes_that_are_incomplete_do_not_pause_a_sound_campaign(light_desk):
