@@ -118,3 +118,14 @@ def test_an_impossible_pair_of_ordinary_values_is_out_of_distribution():
         fitted(frame, "tarnet"), pl.DataFrame({"a": [1.0, 1.0], "b": 0.0, "c": [1.0, -1.0]})
     )[2]
     assert novelty[0] < 1 < novelty[1]
+
+
+def test_uncertainty_is_about_as_large_as_the_errors_and_falls_with_more_rows():
+    users = experiment(2_000, seed=1)
+    truth = 0.3 * (users["a"].to_numpy() > 0)
+    stated = []
+    for rows in (600, 9_000):
+        _, uplift, *_, uncertainty = scores(fitted(experiment(rows)), users)
+        assert 0.3 < np.linalg.norm(uplift[:, 0] - truth) / np.linalg.norm(uncertainty) < 2
+        stated.append(uncertainty.mean())
+    assert stated[1] < stated[0] / 2

@@ -18,7 +18,9 @@ from idum_training.data.arms import Arms
 SATURATION = 0.7
 """An effect is expected to grow as the amount to this power, until the log says otherwise."""
 SPREADS = np.array([0, 0.5, 1, 2, 4, 8, 32])
-"""How far the arms' average effects may be from that shape, in standard errors."""
+"""How far a curve of average effects may be from that shape, in standard errors."""
+OWN_SPREADS = np.array([0, 2, 4, 8, 32])
+"""The same, for each arm on its own."""
 SMOOTHNESS = 0.6
 """The length scale of a departure from that shape, as a share of the largest amount."""
 
@@ -42,6 +44,14 @@ class Doses:
         shape = position**SATURATION
         return cls(shape / shape.mean(), position)
 
+    def size(self, contrast: int) -> float:
+        """How many terms it gets, as a share of the first contrast's."""
+        return 0.6 / contrast ** (1 if self.position is None else 2) if contrast else 1.0
+
+    def doubt(self, contrast: int) -> float:
+        """Imagined groups of no effect in each of its families. A wiggly curve needs more proof."""
+        return float((contrast - 1) * (1 if self.position is None else 5 * contrast))
+
     def contrasts(self, information: Floats, score: Floats) -> Floats:
         """[arms, arms], a contrast in each column. They are orthogonal under `information`.
 
@@ -51,9 +61,11 @@ class Doses:
         information = information + (1e-6 * information.trace() + 1e-30) * np.eye(arms)
         strength = self._strength(information, score)
         position = strength.argsort().argsort() / arms if self.position is None else self.position
-        waves = self.shape * np.cos(np.pi * np.arange(1, arms)[:, None] * position)
+        polynomials = (
+            self.shape * np.polynomial.legendre.legvander(2 * position - 1, arms - 1).T[1:]
+        )
         kept: list[Floats] = []
-        for candidate in (strength, *waves, *np.eye(arms)):
+        for candidate in (strength, *polynomials, *np.eye(arms)):
             rest = candidate
             for other in kept:
                 rest = rest - other * (other @ information @ rest) / (other @ information @ other)
@@ -75,13 +87,13 @@ class Doses:
         priors = [
             common + unit * (curved**2 * smooth + own**2 * np.eye(len(score)))
             for curved in SPREADS
-            for own in SPREADS
+            for own in OWN_SPREADS
         ]
         covariances = np.array(priors) + noise
         pulls = np.linalg.solve(covariances, measured)
         evidence = -(pulls @ measured + np.linalg.slogdet(covariances)[1]) / 2
         if self.position is not None:  # Sizes lie on a curve, unless the log plainly denies it.
-            evidence -= 3 * np.tile(SPREADS > 0, len(SPREADS))
+            evidence -= 4 * np.tile(OWN_SPREADS > 0, len(SPREADS))
         odds = np.exp(evidence - evidence.max())
         effects = np.einsum("p,pab,pb->a", odds / odds.sum(), np.array(priors), pulls)
         return np.copysign(1, self.shape @ score) * effects + 2 * level_variance**0.5 * self.shape

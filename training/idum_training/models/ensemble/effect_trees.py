@@ -1,4 +1,4 @@
-"""The teacher for effects of any shape: boosted trees on the R-loss, which read the baseline too."""
+"""The teacher for effects of any shape: boosted trees on the R-loss, given the baseline too."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from idum.arrays import Floats, Matrix
 from idum_training.data.rows import Widened
 from idum_training.models.context import FitContext
 from idum_training.models.ensemble.evidence import Evidence
-from idum_training.models.ensemble.least_squares import winsorised
 from idum_training.models.ensemble.regression import Users
 from idum_training.models.link import Link
 from idum_training.nuisance.r_loss import pseudo_outcomes
@@ -19,7 +18,6 @@ def fit_effect_trees(
     """Trees for g in `residual` = `regressor` * s(x) * g(x) + noise. Both are [rows]."""
     regressor = regressor * users.scale.numpy()
     regressor = np.where(np.abs(regressor) < 1e-6, 1e-6, regressor)
-    residual = winsorised(residual, evidence.precision * regressor)
     target, weight = pseudo_outcomes(residual / evidence.link.spread, regressor)
     weight = weight * evidence.precision
     weight = weight / weight.mean()

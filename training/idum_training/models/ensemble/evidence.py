@@ -11,6 +11,9 @@ from idum_training.data.rows import importance_sample
 from idum_training.models.context import FitContext
 from idum_training.models.link import Link
 
+OUTLIER = 3.0
+"""An error is drawn in to this many times the size that a twentieth of the buyers' errors reach."""
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -24,6 +27,9 @@ class Evidence:
     """`x` as a network reads it, on the CPU."""
     arm: Integers
     y: Floats
+    """With outliers drawn in (winsorised), so that no one order decides who seems to respond."""
+    excess: Floats
+    """What that took from `y`. It still counts towards the average effect."""
     fold: Integers
     propensity: Floats
     """[rows, 1 + arms]"""
@@ -41,16 +47,20 @@ class Evidence:
         sizes = nuisance.outcome_residual * np.abs(nuisance.treatment_residual).sum(1)
         rows, inclusion = importance_sample(sizes * nuisance.correction * relevance, context.seed)
         x = log.x[rows]
+        link = context.spec.link
+        expected = (log.y - nuisance.outcome_residual)[rows]
+        excess = _excess(log.y[rows], expected, link)
         return cls(
-            link=context.spec.link,
+            link=link,
             row=rows,
             x=x,
             columns=context.inputs.of(x),
             arm=log.arm[rows],
-            y=log.y[rows],
+            y=log.y[rows] - excess,
+            excess=excess,
             fold=context.fold[rows],
             propensity=nuisance.propensity[rows],
-            expected=(log.y - nuisance.outcome_residual)[rows],
+            expected=expected,
             weight=nuisance.correction[rows] / inclusion,
             relevance=relevance[rows],
         )
@@ -80,3 +90,13 @@ class Evidence:
             share = weighted @ (self.y - expected) / (weighted @ gap + 1e-30)
             expected = expected + share.clip(0, 1) * gap
         return replace(self, expected=expected)
+
+
+def _excess(y: Floats, expected: Floats, link: Link) -> Floats:
+    """[rows]: how far each outcome lies beyond the limit for outliers."""
+    if link.kind == "binary":
+        return np.zeros(len(y))
+    spread = link.variance(expected) ** 0.5
+    errors = y - expected
+    limit = OUTLIER * np.quantile(np.abs(errors / spread)[y != 0], 0.95) * spread
+    return errors - errors.clip(-limit, limit)

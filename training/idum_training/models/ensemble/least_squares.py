@@ -12,8 +12,6 @@ from idum_training.models.ensemble.shrinkage import Likelihood, Prior, posterior
 from idum_training.models.ensemble.terms import FAMILIES, Family, Group
 
 CHUNK_ROWS = 2_048
-OUTLIER_SHARE = 0.002
-"""This share of the errors is drawn in to the size of the next, so that no one row makes a rule."""
 
 
 @dataclass(frozen=True)
@@ -65,14 +63,6 @@ def fit_blocks(
 def inverse_variances(weight: Floats, errors: Floats) -> Floats:
     """`weight` [rows], scaled so that a weighted mean's precision is the weights' sum."""
     return weight * weight.sum() / (((weight * errors) ** 2).sum() + 1e-30)
-
-
-def winsorised(errors: Floats, weight: Floats) -> Floats:
-    """`errors` [rows], with those drawn in that would weigh most in a fit."""
-    sizes = np.abs(errors * weight)
-    limit = np.quantile(sizes, 1 - OUTLIER_SHARE, method="higher")
-    limit = max(limit, np.quantile(sizes[sizes >= limit], 0.9, method="lower") / 2)
-    return errors * (limit / sizes.clip(min=limit + 1e-30))
 
 
 def _prior(blocks: Sequence[Block]) -> Prior:

@@ -22,17 +22,9 @@ from idum.arrays import Floats, Indices
 from idum_training.models.ensemble.baseline import QUANTILES, Baseline
 from idum_training.models.ensemble.contrasts import Doses
 from idum_training.models.ensemble.evidence import Evidence
-from idum_training.models.ensemble.least_squares import (
-    Block,
-    fit_blocks,
-    inverse_variances,
-    winsorised,
-)
+from idum_training.models.ensemble.least_squares import Block, fit_blocks, inverse_variances
 from idum_training.models.ensemble.rules import Rule
 from idum_training.models.ensemble.terms import Family, Layout, Terms, choose_terms
-
-LATER_SIZE = 0.6
-"""The second contrast gets this share of the first's terms, the third half as many, and so on."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +118,6 @@ def fit_regression(
     weight = inverse_variances(weight, errors) * evidence.relevance
     weighted = regressors.T * weight
     contrasts = doses.contrasts(weighted @ regressors, weighted @ residual)
-    outliers = errors - winsorised(errors, weight * scale)
-    errors = errors - outliers
 
     layout = layout.with_baseline(baseline.importance)
     terms, blocks = [], []
@@ -138,10 +128,14 @@ def fit_regression(
             torch.tensor(weight * regressor * errors).float(),
             torch.tensor(information).float(),
             layout,
-            size=LATER_SIZE / index if index else 1.0,
+            size=doses.size(index),
         )
         if index:  # The first contrast has already taken the arms' levels, as far as they show.
-            chosen = replace(chosen, groups=[(1, Family.LEVEL), *chosen.groups[1:]])
+            chosen = replace(
+                chosen,
+                groups=[(1, Family.LEVEL), *chosen.groups[1:]],
+                passed_over=chosen.passed_over + doses.doubt(index),
+            )
         terms.append(chosen)
         blocks.append(
             Block(chosen.groups, chosen.passed_over, information.sum(), 1 + min(index, 2))
@@ -167,7 +161,7 @@ def fit_regression(
     mean, root = fit_blocks(
         [control, *blocks],
         design,
-        evidence.y - outliers - under_control + slope * start,
+        evidence.y - under_control + slope * start,
         weight,
         errors,
         [np.flatnonzero(evidence.arm == arm) for arm in range(len(coding))],

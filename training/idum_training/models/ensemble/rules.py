@@ -25,6 +25,8 @@ def find_rules(columns: Tensor, score: Tensor, information: Tensor, trees: int) 
 
     The trees are fitted to `score / information` [rows], with `information` as the weight.
     """
+    if not trees:
+        return []
     weight = information.clamp(min=1e-9 * float(information.mean()))
     parameters = lightgbm_parameters(len(weight)) | {
         "learning_rate": 0.6,

@@ -10,7 +10,8 @@ from idum_training.models.settings import within
 class EnsembleSettings(ObjectiveSettings):
     """Other defaults for the served IDUM network, then a switch for each optional teacher."""
 
-    rounds: int = within(16, 1, 1024)
+    batch: int = within(256, 32, 2**20)
+    rounds: int = within(7, 1, 1024)
     patience: int = within(3, 1, 1024)
     ridge: float = within(1e-6, 0)
     screen: bool = True

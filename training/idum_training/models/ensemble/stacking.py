@@ -31,18 +31,26 @@ class Stack:
 
 
 def stack(
-    effects: Floats, residual: Floats, regressor: Floats, weight: Floats, odds: Floats
+    effects: Floats,
+    residual: Floats,
+    excess: Floats,
+    regressor: Floats,
+    weight: Floats,
+    odds: Floats,
 ) -> Stack:
     """Non-negative least squares of `residual` [rows] on `regressor` times each teacher's effect.
 
     `effects` [rows, teachers] are held out and centred. A normal prior draws the weights towards
-    shares that grow with the prior `odds` [teachers] and with each teacher's own likelihood.
+    shares that grow with the prior `odds` [teachers] and with each teacher's own likelihood. The
+    outliers' `excess` [rows] counts only towards the level.
     """
     levels, errors = fit_constant_effects(
-        np.column_stack([effects * regressor[:, None], residual]), regressor[:, None], weight
+        np.column_stack([effects * regressor[:, None], residual, excess]),
+        regressor[:, None],
+        weight,
     )
-    predicted = errors[:, :-1]
-    target = errors[:, -1]
+    predicted = errors[:, :-2]
+    target = errors[:, -2]
     misses = target - predicted.mean(1)
     leverage = weight * regressor**2
     noise = np.sqrt(misses**2 @ leverage / (leverage.sum() + 1e-30)) + 1e-12
@@ -51,4 +59,4 @@ def stack(
     prior = SHARE_SPREAD**2 * np.eye(len(shares)) + SCALE_SPREAD**2 * np.outer(shares, shares)
     pull = noise * np.linalg.cholesky(np.linalg.inv(prior)).T
     weights = nnls(np.vstack([predicted, pull]), np.append(target, pull @ shares))[0]
-    return Stack(float(levels[0, -1] - levels[0, :-1] @ weights), weights)
+    return Stack(float(levels[0, -2:].sum() - levels[0, :-2] @ weights), weights)

@@ -115,7 +115,7 @@ class Teachers:
         return np.column_stack([control, control[:, None] + uplift])
 
     def held_out(self, context: FitContext) -> Floats:
-        """[rows, 1 + arms]: the outcomes of the log's rows, each by the member that never saw it."""
+        """[rows, 1 + arms]: each row's outcomes, by the member that never saw it."""
 
         def predict(fold: int, rows: Indices) -> Floats:
             x = context.log.x[rows]
@@ -179,7 +179,14 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     centred = responses - centres[evidence.fold]
     odds = np.array([ODDS[name] for name in members[0].teachers])
     stacks = [
-        stack(centred, residual, regressor, evidence.precision * (evidence.fold != k), odds)
+        stack(
+            centred,
+            residual,
+            evidence.excess,
+            regressor,
+            evidence.precision * (evidence.fold != k),
+            odds,
+        )
         for k in folds
     ]
     return Teachers(members, [each.about(centres[k]) for k, each in enumerate(stacks)])

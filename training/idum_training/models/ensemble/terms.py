@@ -164,7 +164,7 @@ def choose_terms(
     centre = torch.zeros(len(owner)).index_copy(0, plain, share @ squashed)
     scanned, searched = _scan(squashed - centre[plain], score, plain, layout, pairs)
     scanned = scanned[: most(SCANNED_PAIRS)]
-    rules = find_rules(columns, score, information, most(RULE_TREES))
+    rules = find_rules(columns, score, information, int(RULE_TREES * size))
 
     def family(column: int, usual: Family) -> Family:
         return Family.BASELINE if column == layout.baseline else usual
