@@ -45,10 +45,11 @@ def retrain(
         print_findings(result)
         rows = [[log["name"], f"{log['rows']:,}", f"{log['weight']:.0%}"] for log in result["logs"]]
         print_table(["Learnt from", "Rows", "Weight"], rows)
+        say(f"The new model's verdict is {result['verdict']}.")
         say()
     for name, why in result["left_out"].items():
         say(f"Campaign {name} was left out. {why}")
-    return say(result["detail"] + f" Its verdict is {result['verdict']}." * bool(result["verdict"]))
+    return say(result["detail"])
 
 
 def retrain_store(

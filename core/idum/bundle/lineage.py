@@ -74,6 +74,8 @@ class Lineage(BaseModel):
     """Oldest first."""
     campaigns: dict[str, int] = {}
     """Those that `retrain` read from the ledger, each with its `last_decided`."""
+    before_files: list[str] = []
+    """Those of the campaigns that are older than the files."""
     periods: list[Period] = []
     inputs: str | None = None
     """For a retrained model: a hash of all that it was made from."""

@@ -15,6 +15,8 @@ from idum_training.data.logged_chances import LoggedChances
 TYPICAL_ROWS = 15_000
 """A uniform sample of so many users is always kept, to describe them all."""
 MOST_ROWS = 80_000
+WORTH_THINNING = 0.9
+"""A log of which a larger share would be kept is kept whole."""
 CONTROLS = (20, 10, 5, 3)
 """For each offer: as many as fit in `MOST_ROWS`. With r, variance rises by 1 / r at most."""
 
@@ -31,7 +33,7 @@ def thinned(log: Log, seed: int) -> Log:
         inclusion = 1 - control * (1 - keep)
         if inclusion.sum() <= MOST_ROWS:
             break
-    if keep.min() == 1:
+    if inclusion.mean() > WORTH_THINNING:
         return log
     kept_by_arm = np.ones(chances.shape)
     kept_by_arm[:, 0] = keep

@@ -128,9 +128,7 @@ def _relevance_findings(periods: Sequence[Period]) -> list[Finding]:
     faded = [period for period in periods if period["weight"] < FADED]
     if not faded:
         least = min(period["weight"] for period in periods)
-        message = (
-            f"The effect was not seen to move. Each log keeps {least:.0%} of its weight or more."
-        )
+        message = f"The effect was not seen to move. The least weight of any log is {least:.0%}."
         return [new_finding("steady", message)]
     message = (
         f"The effect has moved since {listed([faded[-1]['name']])}. That log and any before it "

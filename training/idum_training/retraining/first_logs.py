@@ -58,14 +58,25 @@ class FirstLogs:
             lost = _lost("it was a table in memory")
         return cls(tables, [log_file(table, store.root) for table in tables], lost)
 
-    def follow(self, campaign: CampaignLog, store: Store) -> bool:
-        """Whether these logs are the newer: the campaign's model had learnt from none of them."""
-        ours = {mark for file in self.files for mark in (file.path, file.sha256) if mark}
-        with suppress(IdumError):  # The model may have been removed since.
-            if campaign.model and (lineage := Lineage.of(store.open(campaign.model))):
-                theirs = [mark for file in lineage.files for mark in (file.path, file.sha256)]
-                return None not in theirs and ours.isdisjoint(theirs)
-        return False
+
+def campaigns_before_files(
+    current: Bundle | None, campaigns: Sequence[CampaignLog], store: Store
+) -> list[str]:
+    """Files are older than campaigns, unless `train` has since been given a wholly new set.
+
+    The first retraining after that settles the order, and later ones keep it.
+    """
+    lineage = Lineage.of(current) if current else None
+    if lineage is None or lineage.inputs is not None:
+        return lineage.before_files if lineage else []
+    ours = {mark for file in lineage.files for mark in (file.path, file.sha256)}
+    earlier = []
+    for campaign in campaigns:
+        with suppress(IdumError):  # Its model may have been removed since.
+            if campaign.model and (its := Lineage.of(store.open(campaign.model))):
+                theirs = [mark for file in its.files for mark in (file.path, file.sha256)]
+                earlier += [campaign.name] * (None not in theirs and ours.isdisjoint(theirs))
+    return earlier
 
 
 def _is_in_ledger(file: LogFile, logs: Sequence[CampaignLog]) -> bool:

@@ -33,12 +33,12 @@ from idum_training.pipeline.fitting import FitOptions
 from idum_training.pipeline.several_logs import fit_several
 from idum_training.prepared_log import Progress
 from idum_training.retraining.campaigns import Campaigns
-from idum_training.retraining.first_logs import FirstLogs
+from idum_training.retraining.first_logs import FirstLogs, campaigns_before_files
 from idum_training.retraining.promotion import direction, in_words
 
 LOCK = ".retrain.lock"
 LAST_RUN = ".retrained"
-"""Holds the hash of the inputs of the last run that finished."""
+"""Holds the hash of the inputs of the last run that finished, and the version that it made."""
 
 
 class Retrained(TypedDict):
@@ -105,17 +105,19 @@ def _run(
         return _nothing_new(manifest, campaigns, "No outcome has come in since the last run.")
 
     required = None if manifest is None else [f.name for f in manifest.features if not f.optional]
+    before_files = campaigns_before_files(current, campaigns.logs, store)
     try:
-        experiments = _experiments(first, campaigns, history, roles, store, options)
+        experiments = _experiments(first, campaigns, before_files, history, roles, options)
         fit = fit_several(experiments, roles, options, required)
     except TooLittleData as error:
         return _nothing_new(manifest, campaigns, f"There is too little to learn from yet. {error}")
     learnt = {log.name: int(log.decided.max()) for log in campaigns.logs}
-    new = publish(fit, options, Lineage(files=first.files, campaigns=learnt, inputs=inputs), store)
+    sources = Lineage(files=first.files, campaigns=learnt, before_files=before_files, inputs=inputs)
+    new = publish(fit, options, sources, store)
     lineage = Lineage.of(new.scorer.bundle)
     assert lineage is not None
     detail = _promote(new.manifest, manifest, lineage.comparison, first.lost, store)
-    (store.root / LAST_RUN).write_text(inputs)
+    (store.root / LAST_RUN).write_text(f"{inputs} {new.version}")
     promoted = store.current() == new.version
     return {
         "status": "promoted" if promoted else "kept",
@@ -165,7 +167,9 @@ def _is_done(inputs: str, current: Bundle, campaigns: Campaigns, store: Store, n
     if named:
         return lineage.inputs == inputs and all(file.find(store.root) for file in lineage.files)
     last_run = store.root / LAST_RUN
-    if inputs in (lineage.inputs, last_run.exists() and last_run.read_text()):
+    last_inputs, _, made = (last_run.read_text() if last_run.exists() else "").partition(" ")
+    # A model that was refused or rolled back is not made again, until a newer one is current.
+    if inputs == lineage.inputs or (inputs == last_inputs and current.manifest.version <= made):
         return True
     exported = [file.last_decided for file in lineage.files]
     return lineage.inputs is None and all(log.decided.max() in exported for log in campaigns.logs)
@@ -174,9 +178,9 @@ def _is_done(inputs: str, current: Bundle, campaigns: Campaigns, store: Store, n
 def _experiments(
     first: FirstLogs,
     campaigns: Campaigns,
+    before_files: Sequence[str],
     history: History,
     roles: Roles,
-    store: Store,
     options: FitOptions,
 ) -> list[Experiment]:
     """Oldest first, without the users who were deleted."""
@@ -189,7 +193,7 @@ def _experiments(
     later: list[Experiment] = []
     for log in campaigns.logs:
         weeks = Experiment.of_campaign(log, roles).by_week()
-        (earlier if files and first.follow(log, store) else later).extend(weeks)
+        (earlier if log.name in before_files else later).extend(weeks)
     for weeks in (earlier, later):
         weeks.sort(key=lambda week: week.about["decided"].median())  # type: ignore[arg-type, return-value]
     return [*earlier, *files, *later]
