@@ -18,8 +18,11 @@ from idum.tables.campaign_logs import History
 from idum.tables.export_columns import chance_column
 from idum_cli.retraining import retrain_store
 from idum_training import train
+from idum_training.models.registry import settings_for
+from idum_training.pipeline.fitting import FitOptions
 from idum_training.retraining import weekly
 from idum_training.retraining.campaigns import Campaigns
+from idum_training.retraining.first_logs import FirstLogs
 from tests.support import seasons
 
 ROLES = {"treatment": "coupon", "control": "none", "outcome": "bought", "id": "user"}
@@ -182,3 +185,28 @@ def test_campaigns_of_another_outcome_or_with_no_lottery_are_left_out(trained):
     chosen = Campaigns.of(history, core.load(trained.folder / "models").manifest)
     assert list(chosen.left_out) == ["spend", "visits", "churn", "certain"]
     assert [each.name for each in chosen.logs] == [one.name]
+
+
+def test_a_first_model_is_made_from_campaigns_alone(tmp_path, monkeypatch):
+    linear = FitOptions("gbr", settings_for("gbr", LINEAR["settings"]), 0, "cpu", lambda _: None)
+    monkeypatch.setattr(weekly, "_options", lambda *_: linear)
+    rng = np.random.default_rng(0)
+    few, enough = (History([seasons.week(0, count, rng)]) for count in (12, 2_000))
+    assert "too little" in weekly.retrain(lambda: few, store=tmp_path)["detail"]
+    assert weekly.retrain(lambda: enough, store=tmp_path)["promoted"]
+    manifest = core.load(tmp_path).manifest
+    assert (manifest.control, manifest.outcome_kind) == ("none", "binary")
+    assert len(manifest.features) == seasons.FEATURES
+
+
+def test_a_model_whose_log_is_not_on_record_is_not_replaced_on_less_evidence(tmp_path):
+    released = Path(__file__).parents[2] / "fixtures" / "release-0.2.0" / "models"
+    store = Store(shutil.copytree(released, tmp_path / "models"))
+    old = store.open()
+    lost = FirstLogs.behind(old, History(), store).lost
+    thin = old.manifest.model_copy(update={"version": "thin"}, deep=True)
+    for arm in thin.validation["arms"].values():
+        del arm["calibration"][1:]
+    said = weekly._promote(thin, old.manifest, None, lost, store)
+    assert ("less evidence" in said, "retrain --log FILE" in said) == (True, True)
+    assert store.current() == old.manifest.version
