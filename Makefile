@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmark speed
+.PHONY: demo test lint benchmark speed season
 
 demo: .venv/installed-train
-	$(BIN)/idum demo
+	$(BIN)/idum demo --out demo.html
 
 test: .venv/installed-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -20,6 +20,9 @@ lint: .venv/installed-test
 # make benchmark DATA=folder; docs/benchmarks.md says what the folder holds.
 benchmark: .venv/installed-peers
 	$(BIN)/python -m benchmarks.quality $(if $(DATA),--data $(DATA))
+
+season: .venv/installed-peers
+	$(BIN)/python -m benchmarks.season
 
 speed: .venv/installed-test .venv-mlserver/installed
 	$(BIN)/python -m benchmarks.speed

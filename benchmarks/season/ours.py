@@ -56,7 +56,9 @@ class Ours:
         with self.ledger() as ledger:
             ids = mailing.users["user"].to_list()
             outcomes.record(ledger, self.campaign, ids, bought.astype(float).tolist())
-            self.retrained = retrain(lambda: read_history(ledger, self.store), store=self.store.root)
+            self.retrained = retrain(
+                lambda: read_history(ledger, self.store), store=self.store.root
+            )
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:

@@ -42,7 +42,7 @@ class Runs:
         return settings[shares.index(max(shares))]
 
     def _of_peer(self, setting: Setting, world: str, seed: int) -> list[WeekResult] | None:
-        name = str(setting).replace(", ", "_").replace(" ", "")
+        name = f"{setting.peer},{setting.described}".replace(",", "_").replace(" ", "")
         return self._kept(setting.peer, name, world, seed, lambda at: setting.policy(at, seed))
 
     def _kept(

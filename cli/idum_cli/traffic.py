@@ -47,7 +47,7 @@ def _send(client: httpx.Client, method: str, path: str, body: object = None) -> 
         response = client.request(method, path, json=body)
     except httpx.TransportError as error:
         raise IdumError(
-            f"{client.base_url} does not response ({error}). Start `idum serve` first."
+            f"{client.base_url} does not answer ({error}). Start `idum serve` first."
         ) from None
     if not response.is_success:
         raise IdumError(

@@ -1,6 +1,7 @@
 """The built wheel, away from the checkout. Its dependencies are those of this environment."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,16 +27,19 @@ def run(*arguments, folder):
     return subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
 
 
-def test_the_demo_runs_and_leaves_nothing_behind(site, tmp_path, monkeypatch):
+def test_the_demo_earns_more_as_it_learns_and_leaves_only_its_chart(site, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.setenv("IDUM_API_KEYS", "the-users-own")
     assert (
         str(site) in run("-c", "import idum_training; print(idum_training)", folder=tmp_path).stdout
     )
-    result = run(site / "bin/idum", "demo", folder=tmp_path)
+    result = run(site / "bin/idum", "demo", "--out", "profit.html", folder=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
-    assert all(part in result.stdout for part in ("Targeting pays", '"uplift"', "spend 2000"))
-    assert not list(tmp_path.iterdir())
+    assert all(part in result.stdout for part in ('"uplift"', "-> spend "))
+    first, *_, last = re.findall(r"\|(#*) *\|", result.stdout)
+    assert len(last) > len(first) + 5
+    assert [path.name for path in tmp_path.iterdir()] == ["profit.html"]
+    assert "<svg" in (tmp_path / "profit.html").read_text()
 
 
 def test_it_serves_without_the_train_extra(site, store, tmp_path, monkeypatch):

@@ -27,10 +27,11 @@ def blocks(page, language):
 
 
 def run_commands(page, folder):
-    """In this environment, on a free port. `make` only says what it would do."""
+    """In this environment, on a free port, and for two weeks. `make` only says what it would do."""
     program("curl")
     script = f'source() {{ :; }}; make() {{ command make -n -C "{ROOT}" "$@"; }}\n'
     script += "".join(blocks(page, "sh")).replace("8000", str(free_port()))
+    script = script.replace("for week in 1 2 3 4", "for week in 1 2")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with (
         (folder / "said").open("w") as said,
@@ -78,10 +79,11 @@ def test_the_walk_through_runs_on_a_file_of_hillstroms_shape(tmp_path):
     }
     pl.DataFrame(columns | {"conversion": 0, "spend": 0}).write_csv(tmp_path / "hillstrom.csv")
     said = run_commands("docs/walk-through.md", tmp_path)
-    assert '"campaign":"spring","dry_run":false,"decided":0' in said
-    assert "Recorded 4,500 outcomes" in said
-    assert "Extra" in (tmp_path / "readout.html").read_text()
-    assert "(current)" in said.splitlines()[-1]
+    assert '"campaign":"week-1","dry_run":false,"decided":0' in said
+    assert said.count("Recorded 4,500 outcomes") == 2
+    assert "Extra" in (tmp_path / "week-2.html").read_text()
+    assert len(list(tmp_path.glob("models/*/manifest.json"))) == 3
+    assert len(re.findall(r"^week-\d .* to .* #+$", said, re.M)) == 2
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

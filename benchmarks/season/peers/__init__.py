@@ -19,9 +19,10 @@ class Setting:
     options: dict[str, float | None] = field(default_factory=dict)
     """The learner's own."""
 
-    def __str__(self) -> str:
+    @property
+    def described(self) -> str:
         given = {"explore": self.explore} | self.options
-        return ", ".join([self.peer, *(f"{name}={value}" for name, value in given.items())])
+        return ", ".join(f"{name}={value}" for name, value in given.items())
 
     def policy(self, folder: Path, seed: int) -> PeerPolicy:
         files = {"folder": folder} if LEARNERS[self.peer] is VowpalWabbit else {}

@@ -1,4 +1,4 @@
-"""idum demo: the whole path on a simulated campaign, in a temporary folder."""
+"""The command, which works in a temporary folder."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from idum.errors import IdumError
+from idum_cli import options as o
 from idum_cli.output import print_table, progress, say
 
 if TYPE_CHECKING:
@@ -21,32 +22,30 @@ if TYPE_CHECKING:
 START_SECONDS = 60
 
 
-def demo() -> None:
-    """Simulate a campaign, train on it, serve the model, call both routes, and stop."""
+def demo(page: o.Page = None) -> None:
+    """Run a few weeks of the loop in a simulated shop, serve its model, and call both routes."""
     with TemporaryDirectory(prefix="idum-demo-") as folder:
         with progress() as step:
             from idum.metrics.wording import format_interval
-            from idum_cli.figures import BRIEF, print_assessment
-            from idum_training import simulate, train
+            from idum_cli.demo import profit_chart
+            from idum_cli.demo.weeks import BUDGET, OFFERS, USERS, VALUE, run_weeks, shop
 
-            log = simulate("shop").log
-            model = train(
-                log,
-                treatment="coupon",
-                control="none",
-                outcome="bought",
-                id="user_id",
-                environment="week",
-                store=Path(folder, "models"),
-                progress=step,
-            )
-        say(f"Learnt from a simulated campaign of {len(log):,} users and two coupons, c5 and c10.")
+            weeks = run_weeks(Path(folder), step)
+        say(f"A simulated shop has {USERS:,} users a week, and {BUDGET:,} to spend on coupons that")
+        say(f"cost 5 or 10. A purchase is worth {VALUE}. Week 1 has no model. Each week is:")
+        say("campaign create, campaign assign, campaign outcomes, retrain.")
         say()
-        print_assessment(model.manifest.validation, "bought", BRIEF)
+        print_table(
+            [*profit_chart.HEADER, "Share of the best"],
+            [[*profit_chart.figures(week), profit_chart.bar(week)] for week in weeks],
+        )
+        if page:
+            o.write_page(page, profit_chart.page(weeks))
+            say(f"The chart is in {page}.")
 
-        fresh = simulate("shop", 1_000, draw=1).log.drop("week", "coupon", "bought")
+        fresh, _ = shop(1_000, draw=0)
         users = [{"id": row.pop("user_id"), "features": row} for row in fresh.to_dicts()]
-        rule = {"offers": {"c5": {"cost": 5}, "c10": {"cost": 10}}, "budget": 2000}
+        rule = {"offers": OFFERS, "budget": 2000}
         with _service(folder) as client:
             scored = client.post("/uplift", json={"users": users[:1]}).raise_for_status().json()
             assigned = (
