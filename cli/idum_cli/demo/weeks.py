@@ -52,7 +52,7 @@ def shop(users: int, draw: int) -> tuple[pl.DataFrame, Floats]:
 def run_weeks(folder: Path, step: Callable[[str], None]) -> list[Week]:
     """Leaves the last week's model in the folder's `models`."""
     store = Store(folder / "models")
-    weeks = []
+    weeks: list[Week] = []
     with closing(Database(f"sqlite:///{folder / 'idum.db'}")) as database:
         ledger = Ledger(database, store=store)
         for number in range(1, WEEKS + 1):
@@ -81,7 +81,7 @@ def _campaign(ledger: Ledger, store: Store, number: int) -> Week:
     best = solve(gains[:, 1:], costs[1:], BUDGET).offer + 1
     return Week(
         number,
-        recipients=np.count_nonzero(arm),
+        recipients=int(np.count_nonzero(arm)),
         spend=costs[arm].sum(),
         profit=_of_arm(gains, arm).sum(),
         best_profit=_of_arm(gains, best).sum(),

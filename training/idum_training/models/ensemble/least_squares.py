@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,7 +54,8 @@ def fit_blocks(
             gram[half:width, half:width] += terms[half:] @ terms[half:].T
             target[:width] += terms @ scaled[rows].float()
     gram = gram.triu() + gram.triu(1).T
-    likelihood = Likelihood(gram, target, float(scaled @ scaled), len(weight), weight @ errors**2)
+    rough_squares = float(weight @ errors**2)
+    likelihood = Likelihood(gram, target, float(scaled @ scaled), len(weight), rough_squares)
     mean, covariance_root = posterior(likelihood, prior)
     return mean.float(), covariance_root.float()
 

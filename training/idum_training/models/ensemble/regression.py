@@ -144,7 +144,7 @@ def fit_regression(
     under_control = evidence.expected - scale * (evidence.propensity[:, 1:] @ rough)
     start, under_control, slope = link.linearised(under_control)
     groups = [*baseline.terms.groups, *[(1, Family.BASELINE)] * adjusters.shape[1]]
-    control = Block(groups, baseline.terms.passed_over, weight @ slope**2)
+    control = Block(groups, baseline.terms.passed_over, float(weight @ slope**2))
     coding = np.vstack([np.zeros(len(terms)), contrasts])
 
     def design(rows: Indices) -> Tensor:
