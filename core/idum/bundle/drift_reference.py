@@ -8,8 +8,12 @@ from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["feature", "uplift", "representation", "ood"]
 QUANTILES = np.arange(1, 10) / 10
-DEPENDS, MOVES = 0.2, 0.1
-"""A feature matters if shuffling it, or this shift of it, moves predictions so many spreads."""
+DEPENDS, MOVES = 0.3, 0.15
+"""A feature matters if shuffling it, or this shift of it, moves predictions so many spreads.
+
+Losing a feature at the first limit costs about a fiftieth of the gain from targeting. Below it lie
+the features that a model has taken up by chance.
+"""
 
 
 class Channel(BaseModel):
@@ -22,7 +26,12 @@ class Channel(BaseModel):
     edges: tuple[float, ...]
     counts: tuple[int, ...] = ()
     dependence: float = 0.0
-    """For a feature: how far predictions move when it is shuffled, over their own spread."""
+    """For a feature: how far predictions move when it is shuffled, over their spread."""
+
+    @property
+    def ordered(self) -> bool:
+        """Its bins are ranges of a number, and not one for each code."""
+        return any(edge != code + 0.5 for code, edge in enumerate(self.edges))
 
     @classmethod
     def of_categories(cls, kind: Kind, name: str, categories: int) -> Self:

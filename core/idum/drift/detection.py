@@ -92,7 +92,8 @@ def judge(channels: Sequence[Channel], recent: Counts, whole: Counts | None = No
         }
         if channel.kind == "feature":
             # The PSI of values that training never saw has no bound, but their effect has.
-            moves = channel.dependence * math.sqrt(min(now.psi, 1))
+            # No category moves a prediction further than shuffling does: none is out of range.
+            moves = channel.dependence * math.sqrt(min(now.psi, 1)) * channel.ordered
             figures["matters"] = channel.dependence >= DEPENDS or moves >= MOVES
         found[channel.kind][channel.name] = figures
 

@@ -146,10 +146,18 @@ class Assessment:
         intervals = [average.interval(z) for average in self._sharpest]
         return [(each["low"] > 0) - (each["high"] < 0) if each else 0 for each in intervals]
 
+    @property
+    def _ranks_an_arm_that_helps(self) -> bool:
+        """This can show where `advantage` cannot: if the users' best arms were seldom tried."""
+        z = NormalDist().inv_cdf(1 - 0.025 / len(self.arms))
+        helpful = (arm for arm, direction in enumerate(self._directions) if direction > 0)
+        areas = (self._area(arm).interval(z) for arm in helpful)
+        return any(area is not None and area["low"] > 0 for area in areas)
+
     @cached_property
     def verdict(self) -> Verdict:
         advantage = self.advantage.interval()
-        if advantage is not None and advantage["low"] > 0:
+        if (advantage is not None and advantage["low"] > 0) or self._ranks_an_arm_that_helps:
             return "target"
         return "same_offer" if 1 in self._directions or self._help_together else "no_effect"
 
@@ -171,7 +179,7 @@ class Assessment:
         among, ranking, effects = self._evidence_of(arm)
         weights = self._weights[arm]
         return {
-            "area": self._ranked(self.evidence.mean_of(ranking.area(effects), among, weights)),
+            "area": self._area(arm),
             **{
                 f"uplift_at_{percent}": self.evidence.mean_of(
                     ranking.within(percent / 100) * effects / (percent / 100), among, weights
@@ -180,6 +188,10 @@ class Assessment:
             },
             **library_metrics(self.evidence, arm + 1, self.uplift[:, arm]),
         }
+
+    def _area(self, arm: int) -> Mean:
+        among, ranking, effects = self._evidence_of(arm)
+        return self._ranked(self.evidence.mean_of(ranking.area(effects), among, self._weights[arm]))
 
     def _evidence_of(self, arm: int, among: Flags | bool = True) -> tuple[Flags, Ranking, Floats]:
         """The rows that could have got the arm; their order by its uplift; and its effects."""

@@ -111,6 +111,18 @@ def test_each_verdict_is_possible(slope, average, verdict):
     assert verdicts.count(verdict) >= 54
 
 
+def test_targeting_pays_where_one_arm_is_ranked_well_and_the_best_arm_was_seldom_tried():
+    rng, rows = np.random.default_rng(0), 8_000
+    chances = np.array([0.495, 0.495, 0.01])
+    arm, score = rng.choice(3, rows, p=chances), rng.random(rows)
+    uplift = np.outer(score, [0.25, 0.3])
+    y = rng.random(rows) < 0.1 + np.pad(uplift, ((0, 0), (1, 0)))[np.arange(rows), arm]
+    evidence = DoublyRobustScores(arm, 1.0 * y, chances[arm], np.full((rows, 3), 0.1), True)
+    result = Assessment(evidence, ["a", "b"], uplift, np.ones((rows, 2), bool)).summary()
+    assert result["advantage"]["low"] < 0 < result["arms"]["a"]["area"]["low"]
+    assert result["verdict"] == "target"
+
+
 def test_doubly_robust_figures_see_through_targeting():
     rng = np.random.default_rng(0)
     x = rng.normal(size=20_000)

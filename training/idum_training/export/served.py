@@ -84,7 +84,8 @@ class ServedModel(nn.Module):
         """Permutation importance, as two arrays [features].
 
         The first is how far uplift moves (root mean square) when the feature is shuffled. The
-        second is the largest such move in any prediction, over that prediction's own spread.
+        second is the largest such move in any prediction, over the spread of its kind. Every arm is
+        set against the one whose uplift varies most, since little is at stake in a flat one.
         """
 
         def predictions(columns: Tensor) -> Tensor:
@@ -101,5 +102,7 @@ class ServedModel(nn.Module):
         squares = torch.stack(
             [(predictions(changed) - usual).square().mean(0) for changed in shuffled]
         ).double()
-        relative = squares.sqrt() / (usual.std(0) + 1e-3 * self.link.spread)
+        spreads = usual.std(0)
+        spreads[1:] = spreads[1:].max()
+        relative = squares.sqrt() / (spreads + 1e-3 * self.link.spread)
         return squares[:, 1:].mean(1).sqrt().numpy(), relative.amax(1).numpy()
