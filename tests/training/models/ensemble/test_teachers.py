@@ -70,6 +70,20 @@ def test_unrelated_arms_keep_their_own_responders():
         assert np.corrcoef(predicted, true)[0, 1] > 0.85
 
 
+def test_an_arm_that_went_to_the_best_users_does_not_pass_for_the_strongest():
+    """As in a campaign: one arm is tried on a few of all users, and the other is targeted."""
+    frame, rng = users(20_000)
+    response = 0.3 / (1 + np.exp(2 - 2 * frame.to_numpy().sum(1) / 2))
+    best = response > np.quantile(response, 0.7)
+    chances = np.column_stack([np.where(best, 0.25, 0.9), np.where(best, 0.7, 0.05)])
+    arm = (rng.random((len(best), 1)) > chances.cumsum(1)).sum(1)
+    y = rng.random(len(arm)) < 0.05 + response * np.array([0, 1, 1.5])[arm]
+    log = frame.with_columns(t=np.array(["none", "mail", "push"])[arm], y=y)
+    teachers = fit_teachers(prepare(log, control="none").context(SETTINGS))
+    mail, push = np.mean([member.strength for member in teachers.members], 0)
+    assert push / mail == pytest.approx(1.5, abs=0.35)
+
+
 def test_rows_that_are_no_longer_relevant_do_not_teach_the_effect():
     old = experiment(4_000, seed=1).with_columns(-pl.col("a"))
     frame = pl.concat([old, experiment(4_000, seed=2)])

@@ -105,8 +105,13 @@ def fit_regression(
     baseline: Baseline,
     layout: Layout,
     doses: Doses,
+    response: Floats | None = None,
 ) -> Regression:
-    """Fit it to one member's rows, by one step of Fisher scoring from constant effects."""
+    """Fit it to one member's rows, by one step of Fisher scoring from constant effects.
+
+    The arms' strengths are their average effects or, given an earlier fit's held-out first
+    contrast as `response` [rows], their effects in proportion to that.
+    """
     link = evidence.link
     scale = users.scale.double().numpy()
     residual = evidence.y - evidence.expected
@@ -116,8 +121,9 @@ def fit_regression(
     errors = residual - regressors @ rough
     weight = evidence.weight / link.variance(evidence.y - errors)
     weight = inverse_variances(weight, errors) * evidence.relevance
-    weighted = regressors.T * weight
-    contrasts = doses.contrasts(weighted @ regressors, weighted @ residual)
+    compared = regressors if response is None else evidence.treatment_residual * response[:, None]
+    weighted = compared.T * weight
+    contrasts = doses.contrasts(weighted @ compared, weighted @ residual)
 
     layout = layout.with_baseline(baseline.importance)
     terms, blocks = [], []

@@ -145,22 +145,23 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     adjusters = adjusters_for(evidence.propensity, by_trees - predicted)
     doses = Doses.of(context.log.arms)
 
-    def fit_member(k: int) -> Member:
-        rows = np.flatnonzero(evidence.fold != k)
-        regression = fit_regression(
-            evidence.take(rows), users.take(rows), adjusters[rows], baselines[k], layout, doses
-        )
-        return Member(k, regression, processes[k])
+    def fit_members(response: Floats | None) -> list[Member]:
+        def fit_member(k: int) -> Member:
+            rows = np.flatnonzero(evidence.fold != k)
+            own = (evidence.take(rows), users.take(rows), adjusters[rows], baselines[k])
+            earlier = None if response is None else response[rows]
+            return Member(k, fit_regression(*own, layout, doses, earlier), processes[k])
 
-    members = side_by_side(fit_member, folds)
+        return side_by_side(fit_member, folds)
+
+    members = fit_members(None)
+    rest, responses = _held_out_lessons(members, evidence)
+    if _arms_went_to_different_users(evidence.propensity):
+        # An arm that went to the best users would pass for the strongest.
+        members = fit_members(responses[:, 0])
+        rest, responses = _held_out_lessons(members, evidence)
     strengths = np.array([member.strength for member in members])
     regressor = (evidence.treatment_residual * strengths[evidence.fold]).sum(1)
-
-    def rest_and_responses(k: int, rows: Indices) -> Floats:
-        lesson = members[k].teach(evidence.x[rows], evidence.columns[rows])
-        return np.hstack([lesson.rest, lesson.responses])
-
-    rest, responses = np.hsplit(_held_out(evidence.fold, rest_and_responses), [strengths.shape[1]])
     residual = evidence.y - evidence.expected - (evidence.treatment_residual * rest).sum(1)
     if context.settings.trees:
         trees = fit_effect_trees(context, evidence, users, residual, regressor)
@@ -190,6 +191,23 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
         for k in folds
     ]
     return Teachers(members, [each.about(centres[k]) for k, each in enumerate(stacks)])
+
+
+def _arms_went_to_different_users(propensity: Floats) -> bool:
+    """Some arm's recipients differ from all recipients by a tenth or more in total variation."""
+    recipients = propensity[:, 1:] / (propensity[:, 1:].sum(0) + 1e-30)
+    everyone = (1 - propensity[:, :1]) / (1 - propensity[:, 0]).sum()
+    return bool(np.abs(recipients - everyone).sum(0).max() / 2 > 0.1)
+
+
+def _held_out_lessons(members: Sequence[Member], evidence: Evidence) -> list[Floats]:
+    """`Lesson.rest` and `Lesson.responses` for each row, by the member that never saw it."""
+
+    def teach(k: int, rows: Indices) -> Floats:
+        lesson = members[k].teach(evidence.x[rows], evidence.columns[rows])
+        return np.hstack([lesson.rest, lesson.responses])
+
+    return np.hsplit(_held_out(evidence.fold, teach), [len(members[0].strength)])
 
 
 def side_by_side(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
