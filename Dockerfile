@@ -1,5 +1,5 @@
 # The service alone, with no torch. To train in the image: --build-arg EXTRAS=cpu,train
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 ARG EXTRAS=cpu
 ENV PYTHONUNBUFFERED=1 IDUM_STORE=/models IDUM_DATABASE_URL=sqlite:////data/idum.db

@@ -42,7 +42,7 @@ class Setting:
     @classmethod
     def of(
         cls, name: str, log: pl.DataFrame, later: pl.DataFrame, store: str, **roles: object
-    ) -> "Setting":
+    ) -> Setting:
         model = train(log, **roles, store=store)
         features = [feature.name for feature in model.manifest.features]
         return cls(name, model, log.select(features), later.select(features))

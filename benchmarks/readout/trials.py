@@ -81,7 +81,7 @@ class Design:
         none = self.rates[:, -1:]
         return replace(self, rates=np.hstack([change(none, self.rates[:, :-1]).clip(0, 1), none]))
 
-    def trial(self, rng: np.random.Generator) -> "Trial":
+    def trial(self, rng: np.random.Generator) -> Trial:
         users = len(self.rates)
         lot = rng.random(users)
         offer = (lot[:, None] >= self.chances.cumsum(1)).sum(1)

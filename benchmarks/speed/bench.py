@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 
@@ -17,7 +16,6 @@ from idum_training import simulate
 WORLD, SEED = "lazada-like", 7
 PEERS = Path(__file__).with_name("peers")
 COLUMNS = ["--treatment=coupon", "--control=none", "--outcome=bought", "--id=user_id"]
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -47,7 +45,7 @@ class Bench:
     def idum(self, *arguments: object, **variables: str) -> Run:
         return run(*IDUM, *arguments, cwd=self.folder, **variables)
 
-    def in_turn(
+    def in_turn[Result](
         self, sides: Mapping[str, Callable[[], Result]], times: int = 0
     ) -> dict[str, list[Result]]:
         """Every side once, then every side again, so that a slow minute falls on all alike."""
@@ -68,5 +66,5 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def median(results: list[Result], field: str) -> float:
+def median[Result](results: list[Result], field: str) -> float:
     return statistics.median(getattr(result, field) for result in results)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 BRIEF = ("average_effect", "uplift_at_30", "area")
 
 
-def print_findings(figures: "AuditedSummary | Comparison | Retrained") -> None:
+def print_findings(figures: AuditedSummary | Comparison | Retrained) -> None:
     for finding in figures["findings"]:
         say(f"- {finding['message']}")
     say()

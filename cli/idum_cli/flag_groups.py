@@ -74,7 +74,7 @@ class TrainingArguments(TypedDict):
     amounts: dict[str, str] | None
 
 
-def training_arguments(flags: TrainingFlags, *tables: "Table") -> TrainingArguments:
+def training_arguments(flags: TrainingFlags, *tables: Table) -> TrainingArguments:
     """The flags as `train`, `tune` and `compare` take them."""
     columns = [name for table in tables for name in table.columns]
     return {
@@ -96,7 +96,7 @@ class RuleFlags(TypedDict):
 
 
 class RuleArguments(TypedDict):
-    offers: "OfferCosts | None"
+    offers: OfferCosts | None
     budget: str | None
     top_k: int | None
     value: float | None

@@ -67,7 +67,7 @@ def drift(
     return None
 
 
-def _campaigns_if_any(store: Path | None) -> list["Campaign"]:
+def _campaigns_if_any(store: Path | None) -> list[Campaign]:
     """A file can be checked with no database."""
     from idum.errors import NotFound
 
@@ -81,7 +81,7 @@ def _campaigns_if_any(store: Path | None) -> list["Campaign"]:
         return []
 
 
-def _print_features(result: "DriftReport") -> None:
+def _print_features(result: DriftReport) -> None:
     rows = [
         [
             name,
@@ -94,7 +94,7 @@ def _print_features(result: "DriftReport") -> None:
     print_table(["Feature", "PSI", "Moved", "The model depends on it"], rows)
 
 
-def _print_effects(found: "Effects") -> None:
+def _print_effects(found: Effects) -> None:
     from idum.metrics.wording import per_thousand
 
     if not found["campaigns"]:

@@ -63,13 +63,13 @@ Value = Annotated[
 ]
 
 
-def open_table(path: Path, encoding: str | None, id: str | None = None) -> "Table":
+def open_table(path: Path, encoding: str | None, id: str | None = None) -> Table:
     from idum.tables import Table
 
     return Table(path, encoding, id)
 
 
-def open_store(folder: Path | None) -> "Store":
+def open_store(folder: Path | None) -> Store:
     from idum.bundle.store import Store
     from idum.settings import settings
 

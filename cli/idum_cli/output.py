@@ -63,7 +63,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         )
 
 
-def reading_notes(table: "Table") -> str:
+def reading_notes(table: Table) -> str:
     """What was passed over or assumed in reading the table."""
     blanks = f" {table.blank_rows:,} blank rows were passed over." if table.blank_rows else ""
     if table.as_of is None:

@@ -54,10 +54,10 @@ def retrain(
 
 def retrain_store(
     store: Path | None = None,
-    logs: "Sequence[Source | Table]" = (),
-    device: "Device | None" = None,
+    logs: Sequence[Source | Table] = (),
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda _: None,
-) -> "Retrained":
+) -> Retrained:
     """`idum retrain` as a Python call, with the same settings and the result of `--json`."""
     from idum_training.retraining import weekly
 
@@ -66,7 +66,7 @@ def retrain_store(
 
 
 @contextmanager
-def history_reader(store: "Store", latest: int | None = None) -> "Iterator[Callable[[], History]]":
+def history_reader(store: Store, latest: int | None = None) -> Iterator[Callable[[], History]]:
     """What reads the store's campaigns. Where there is no database, none is made."""
     from idum.tables.campaign_logs import History
     from idum_service.campaigns.ledger.storage import Ledger
@@ -80,7 +80,7 @@ def history_reader(store: "Store", latest: int | None = None) -> "Iterator[Calla
         yield partial(read_history, Ledger(database, store=store), store, latest)
 
 
-def _database_of(store: "Store") -> str | None:
+def _database_of(store: Store) -> str | None:
     """The URL of the database that has the store's campaigns. None if there is none yet.
 
     Unless one is set, it is the file in which they were started, whatever the current folder.

@@ -45,7 +45,7 @@ def score(
     counts = {"rows": 0, "ood": 0}
     with progress() as step:
 
-        def counted(batch: "pl.DataFrame") -> "pl.DataFrame":
+        def counted(batch: pl.DataFrame) -> pl.DataFrame:
             counts["rows"] += len(batch)
             counts["ood"] += int(batch["ood"].sum())
             step(f"Scored {counts['rows']:,} users")
@@ -127,7 +127,7 @@ def assign(
     return None
 
 
-def _print_totals(allocation: "Allocation", manifest: "Manifest") -> None:
+def _print_totals(allocation: Allocation, manifest: Manifest) -> None:
     from idum.allocation.totals import gain_name
     from idum.metrics.wording import format_interval
 

@@ -56,7 +56,7 @@ def near_spelling(name: str, candidates: Iterable[str]) -> str | None:
     return folded[close[0]] if close else None
 
 
-def explained(error: "ValidationError") -> str:
+def explained(error: ValidationError) -> str:
     """The first problem that pydantic found, as `users[3].id: what is wrong`."""
     first = error.errors(include_input=False, include_url=False)[0]
     steps = (f"[{s}]" if isinstance(s, int) else f".{s[:LONGEST_QUOTE]}" for s in first["loc"])

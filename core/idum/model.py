@@ -24,7 +24,7 @@ def load(
     version: str | None = None,
     *,
     device: Device | None = None,
-) -> "Model":
+) -> Model:
     """The store's current model, or one `version`. `store` may also be one bundle's folder."""
     chosen = settings(store=store, device=device)
     return Model(Store(chosen.store).open(version), chosen.device)

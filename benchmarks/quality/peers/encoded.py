@@ -40,7 +40,7 @@ class EncodedProblem:
         # The libraries refuse NaN. Below the column's range, trees can still split a gap off.
         filled = every.with_columns(pl.all().fill_null(pl.all().min() - 1))
         arrays = np.split(filled.to_numpy(), np.cumsum([len(t) for t in tables])[:-1])
-        self.log, *tests = map(Users, tables, arrays)
+        self.log, *tests = map(Users, tables, arrays, strict=True)
         self.tests = dict(zip(problem.tests, tests, strict=True))
         self.t = problem.train["t"].to_numpy()
         self.y = problem.train["y"].to_numpy()

@@ -48,7 +48,7 @@ def check_database_exists() -> None:
 
 
 @contextmanager
-def open_ledger(store: Path | None = None, may_create: bool = False) -> Iterator["Ledger"]:
+def open_ledger(store: Path | None = None, may_create: bool = False) -> Iterator[Ledger]:
     from idum.settings import settings
     from idum_service.campaigns.ledger.storage import Ledger
     from idum_service.database.connection import Database
@@ -65,13 +65,13 @@ def warn(text: str) -> None:
         say(text)
 
 
-def status_of(ledger: "Ledger", campaign: "Campaign") -> "CampaignStatus":
+def status_of(ledger: Ledger, campaign: Campaign) -> CampaignStatus:
     from idum_service.campaigns.reporting.status import CampaignStatus
 
     return CampaignStatus.of(campaign, ledger.clock())
 
 
-def show(ledger: "Ledger", campaign: "Campaign", json: bool = False, **more: object) -> None:
+def show(ledger: Ledger, campaign: Campaign, json: bool = False, **more: object) -> None:
     """Print the campaign's status. The JSON has the `more` fields too."""
     status = status_of(ledger, campaign)
     if json:
@@ -82,11 +82,11 @@ def show(ledger: "Ledger", campaign: "Campaign", json: bool = False, **more: obj
     return None
 
 
-def print_statuses(statuses: Sequence["CampaignStatus"]) -> None:
+def print_statuses(statuses: Sequence[CampaignStatus]) -> None:
     print_table(COLUMNS, map(_row, statuses))
 
 
-def _row(status: "CampaignStatus") -> list[str]:
+def _row(status: CampaignStatus) -> list[str]:
     paused = f" ({status.paused})" if status.paused else ""
     return [
         status.name,

@@ -66,7 +66,7 @@ def demo(page: o.Page = None) -> None:
 
 
 @contextmanager
-def _service(folder: str) -> Iterator["httpx.Client"]:
+def _service(folder: str) -> Iterator[httpx.Client]:
     """`idum serve` on a free port, with none of the user's own settings, store or database."""
     import httpx
 

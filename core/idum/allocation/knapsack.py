@@ -45,7 +45,7 @@ class Knapsack:
             users if top_k is None else min(top_k, users),
         )
 
-    def among(self, users: Indices, budget: int, slots: int) -> "Knapsack":
+    def among(self, users: Indices, budget: int, slots: int) -> Knapsack:
         return Knapsack(self.gains.take(users, 1), self.costs.take(users, 1), budget, slots)
 
     def best(self, price: float) -> tuple[Choice, Floats]:

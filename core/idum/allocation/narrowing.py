@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,6 @@ JITTER = 1e-8
 PROHIBITIVE = 1e200
 
 Keys = NDArray[np.uint64]
-Result = TypeVar("Result")
 
 
 def keys_of(ids: Sequence[str] | pl.Series) -> Keys:
@@ -76,7 +75,7 @@ class Block:
 class MapBlocks(Protocol):
     """Call a function on every block, wherever it is."""
 
-    def __call__(self, function: Callable[[Block], Result], /) -> Sequence[Result]: ...
+    def __call__[Result](self, function: Callable[[Block], Result], /) -> Sequence[Result]: ...
 
 
 Bracket = tuple[tuple[float, float], ...]

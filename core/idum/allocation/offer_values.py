@@ -71,7 +71,7 @@ class OfferValues:
         """For each user, why no offer is worth making at any price, or "" if one is."""
         return [(*RULED_OUT, "")[hurdles] for hurdles in self.passed.tolist()]
 
-    def __getitem__(self, users: NDArray[np.intp] | slice) -> "OfferValues":
+    def __getitem__(self, users: NDArray[np.intp] | slice) -> OfferValues:
         return OfferValues(*(getattr(self, field.name)[users] for field in fields(self)))
 
 

@@ -37,7 +37,7 @@ class Recipients:
         users = np.bincount(group, stands_for, len(centres)).astype(np.float64)
         return cls(users, float(predicted.sum() if stands_for is None else predicted @ stands_for))
 
-    def __add__(self, other: "Recipients") -> "Recipients":
+    def __add__(self, other: Recipients) -> Recipients:
         return Recipients(self.users + other.users, self.predicted + other.predicted)
 
 

@@ -6,10 +6,9 @@ It is kept out of the manifest, since it names files, and the service shows the 
 import hashlib
 import os
 from pathlib import Path
-from typing import Self
+from typing import Self, TypedDict
 
 from pydantic import BaseModel
-from typing_extensions import TypedDict
 
 from idum.bundle.files import LINEAGE, Bundle
 from idum.metrics.intervals import Interval

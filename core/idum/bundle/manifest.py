@@ -1,10 +1,9 @@
 """The manifest of a bundle, as `manifest.json` stores it and `GET /model` gives it."""
 
 from datetime import datetime
-from typing import Literal, NotRequired
+from typing import Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict, with_config
-from typing_extensions import TypedDict
 
 from idum.bundle.drift_reference import Channel
 from idum.features.schema import Feature

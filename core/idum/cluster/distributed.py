@@ -7,7 +7,7 @@ import logging
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -16,19 +16,16 @@ import ray.data
 from idum.errors import IdumError
 from idum.tables.ids import canonical_ids, check_distinct
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
-class DistributedList(Generic[Item]):
+class DistributedList[Item]:
     """Its items stay on the workers. Functions go to them, and only results come back."""
 
     _items: ray.data.Dataset
     _gpus: float = 0
 
     @staticmethod
-    def of(items: Sequence[Item], gpus: float = 0) -> "DistributedList[Item]":
+    def of(items: Sequence[Item], gpus: float = 0) -> DistributedList[Item]:
         """`gpus` are asked for by the first function that is applied."""
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
@@ -36,11 +33,11 @@ class DistributedList(Generic[Item]):
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         return DistributedList(ray.data.from_arrow([_packed(item) for item in items]), gpus)
 
-    def map(self, function: Callable[[Item], Result]) -> "DistributedList[Result]":
+    def map[Result](self, function: Callable[[Item], Result]) -> DistributedList[Result]:
         """The results are kept on the cluster."""
         return DistributedList(self._applied(function).materialize())
 
-    def gather(self, function: Callable[[Item], Result]) -> list[Result]:
+    def gather[Result](self, function: Callable[[Item], Result]) -> list[Result]:
         """The results, in order, or the first of the users' mistakes."""
         results = [pickle.loads(row["item"]) for row in self._applied(function).iter_rows()]
         for result in results:

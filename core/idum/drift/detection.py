@@ -8,10 +8,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal, NotRequired
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from idum.arrays import Floats
 from idum.bundle.drift_reference import DEPENDS, MOVES, Channel

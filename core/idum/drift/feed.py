@@ -31,12 +31,12 @@ MISSING, ODD, SWAPPED, FAR_OLDER = range(-4, 0)
 class Signs:
     """What some users show of their feed."""
 
-    check: "FeedCheck"
+    check: FeedCheck
     shares: Floats
     """[watched features, signs]"""
 
     @classmethod
-    def pooled(cls, parts: Sequence["Signs"], users: Sequence[int]) -> "Signs":
+    def pooled(cls, parts: Sequence[Signs], users: Sequence[int]) -> Signs:
         return cls(parts[0].check, np.average([part.shares for part in parts], 0, users))
 
 

@@ -164,7 +164,7 @@ class Encoder:
                 return self._pack(*cells)
             except struct.error:
                 return self._pack(*[math.nan if cell is None else cell for cell in cells])
-        except (ValueError, RecursionError, msgspec.MsgspecError):
+        except ValueError, RecursionError, msgspec.MsgspecError:
             return self._pack(*self._cells(read_record(features)))
 
     def matrix(self, packed: Sequence[bytes]) -> Matrix:

@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from idum.arrays import Floats, Integers
 
@@ -34,7 +33,7 @@ class Mean:
     least_error: float = 0.0
     """A standard error known by other means. The interval is never narrower than it implies."""
 
-    def __sub__(self, other: Self) -> "Mean":
+    def __sub__(self, other: Self) -> Mean:
         return Mean(self.values - other.values, self.unit, self.widening)
 
     def standard_error(self) -> float:
@@ -89,7 +88,7 @@ class Jackknifed:
 
     values: Floats
 
-    def __sub__(self, other: Self) -> "Jackknifed":
+    def __sub__(self, other: Self) -> Jackknifed:
         return Jackknifed(self.values - other.values)
 
     def interval(self) -> Interval | None:

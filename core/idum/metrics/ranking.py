@@ -15,7 +15,7 @@ class Ranking:
     end: Floats
 
     @classmethod
-    def by(cls, score: Floats, weights: Floats | None = None) -> "Ranking":
+    def by(cls, score: Floats, weights: Floats | None = None) -> Ranking:
         """With `weights`, a user's span is as long as their weight."""
         group = np.unique(-score, return_inverse=True)[1]
         # A span of no length would have no share of any depth.

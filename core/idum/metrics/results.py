@@ -4,9 +4,7 @@ Every effect is in outcomes for each user. None stands for a figure that the log
 Fields that are not required are absent from bundles of format 1.
 """
 
-from typing import Literal, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from idum.metrics.intervals import Interval
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 import fastexcel
 import polars as pl
@@ -23,7 +23,7 @@ from idum.tables.values import check_name, folded, names_like
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, "pd.DataFrame"]
+type Source = str | os.PathLike[str] | pl.DataFrame | pd.DataFrame
 BATCH_ROWS = 50_000
 TOTALS = frozenset({"total", "total:", "totals", "grand total", "sum"})
 
@@ -58,7 +58,7 @@ class Table:
             self.columns = self._frame.columns
 
     @classmethod
-    def of(cls, source: "Source | Table", id: str | None = None) -> "Table":
+    def of(cls, source: Source | Table, id: str | None = None) -> Table:
         return source if isinstance(source, Table) else cls(source, id=id)
 
     def column(self, name: str) -> str:
@@ -81,21 +81,21 @@ class Table:
         with self._explained():
             return self._frame.lazy().select(pl.len()).collect().item()
 
-    def part(self, offset: int, rows: int) -> "Table":
+    def part(self, offset: int, rows: int) -> Table:
         """Its rows keep their numbers."""
         part = copy(self)
         part._frame = self._frame.slice(offset, rows)
         part._first_row = self._first_row + offset
         return part
 
-    def only(self, columns: Sequence[str]) -> "Table":
+    def only(self, columns: Sequence[str]) -> Table:
         """Every row of these columns, blank or not."""
         narrow = copy(self)
         narrow._frame = self._frame.select(pl.selectors.by_name(columns))
         narrow._typed_by_hand = False
         return narrow
 
-    def in_memory(self) -> "Table":
+    def in_memory(self) -> Table:
         """For a caller who will read it several times."""
         loaded = copy(self)
         with self._explained():
@@ -206,7 +206,7 @@ def _sheet(path: Path) -> tuple[list[str], pl.LazyFrame]:
     return [name or "" for name in cells.row(top)], cells.slice(top + 1).lazy()
 
 
-def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
+def _from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
     """Column by column, since polars' own conversion needs pyarrow for text."""
     if not hasattr(frame, "iloc"):
         raise IdumError(

@@ -1,7 +1,5 @@
 """Decode a JSON body into a pydantic model, after checking that it is safe to decode."""
 
-from typing import TypeVar
-
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from idum.errors import IdumError, explained
@@ -10,7 +8,6 @@ MAX_OBJECT_BYTES = 2**20
 """For one user's features, a rule, or a campaign's terms."""
 MAX_VALUES = 4_000_000
 """In one body. That is about a million outcomes."""
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class RequestBody(BaseModel):
@@ -23,7 +20,7 @@ class BulkRequestBody(RequestBody):
     """A body that lists many users, and so may be larger than `MAX_OBJECT_BYTES`."""
 
 
-def parse_body(model: type[Model], body: bytes) -> Model:
+def parse_body[Model: BaseModel](model: type[Model], body: bytes) -> Model:
     """Decoded, a value takes many times its size in memory, so the limits are checked first."""
     if len(body) > MAX_OBJECT_BYTES and not issubclass(model, BulkRequestBody):
         raise IdumError(f"Features, terms or a rule take at most {MAX_OBJECT_BYTES:,} bytes.")

@@ -27,15 +27,15 @@ class DemandHistogram:
     """[bins], best first, in millionths."""
     users: float
 
-    def __add__(self, other: "DemandHistogram") -> "DemandHistogram":
+    def __add__(self, other: DemandHistogram) -> DemandHistogram:
         return DemandHistogram(self.demand + other.demand, self.users + other.users)
 
-    def __sub__(self, other: "DemandHistogram") -> "DemandHistogram":
+    def __sub__(self, other: DemandHistogram) -> DemandHistogram:
         return DemandHistogram(
             (self.demand - other.demand).clip(0), max(0.0, self.users - other.users)
         )
 
-    def resized(self, users: float) -> "DemandHistogram":
+    def resized(self, users: float) -> DemandHistogram:
         """So many users, like these."""
         return DemandHistogram(self.demand * (users / self.users if self.users else 0.0), users)
 

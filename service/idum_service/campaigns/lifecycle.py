@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from msgspec.structs import asdict
-from typing_extensions import TypedDict
 
 from idum.bundle.arms import find_arm
 from idum.bundle.files import MANIFEST, Bundle

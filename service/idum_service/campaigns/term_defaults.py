@@ -4,13 +4,10 @@
 """
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Term(Generic[Value]):
+class Term[Value]:
     default: Value
     meaning: str
 

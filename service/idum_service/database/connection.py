@@ -39,7 +39,7 @@ class Database:
             self.close()
             raise
 
-    def for_drift(self) -> "Database":
+    def for_drift(self) -> Database:
         """The database for drift counts.
 
         SQLite has one write lock, so there they get a file of their own.

@@ -22,7 +22,7 @@ def sqlite_file(text: str) -> Path | None:
     """The file that a database URL names. None for PostgreSQL."""
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = sa.URL.create("unreadable")
     if url.get_backend_name() in ("postgresql", "postgres"):
         return None

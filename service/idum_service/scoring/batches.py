@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,8 +18,6 @@ from idum_service.monitoring.drift_windows import Monitor
 from idum_service.scoring.encoding import Encoded, encode_each
 from idum_service.scoring.results import Uplifts, in_request_order
 from idum_service.scoring.users import Users
-
-Result = TypeVar("Result")
 
 
 class LoadedModel:
@@ -79,7 +76,7 @@ def assign(users: Users, rule: Rule, model: LoadedModel, store: FeatureStore) ->
     return replace(allocation, assignments=rows)
 
 
-def sole_result(results: Sequence[Result | Exception]) -> Result:
+def sole_result[Result](results: Sequence[Result | Exception]) -> Result:
     """The result of a batch of one request. If that is an error, it is raised."""
     (result,) = results
     if isinstance(result, Exception):

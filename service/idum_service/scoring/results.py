@@ -1,10 +1,9 @@
 """A request's scores in the order of its users, including those who could not be scored."""
 
 from dataclasses import dataclass
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import polars as pl
-from typing_extensions import TypedDict
 
 from idum.bundle.arms import scored_arms
 from idum.bundle.manifest import Manifest

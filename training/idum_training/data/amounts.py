@@ -34,7 +34,7 @@ class FittedSizes:
     """Each size is the mean of a range of amounts."""
 
     @classmethod
-    def of(cls, given: Floats) -> "FittedSizes":
+    def of(cls, given: Floats) -> FittedSizes:
         """From each treated row's amount. A size with too few rows counts as the nearest other."""
         amounts, index, rows = np.unique(given, return_inverse=True, return_counts=True)
         grouped = len(amounts) > MOST_ARMS
@@ -58,7 +58,7 @@ def checked_amounts(amounts: Mapping[str, object]) -> dict[str, float]:
         name = values.label(label)
         try:
             amount = float(text)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             amount = math.nan
         if name is None or not 0 <= amount <= values.LARGEST:
             raise IdumError(

@@ -22,7 +22,7 @@ class LoggedChances:
     every_arm: Floats | None
     """[rows, 1 + arms], where the log tells that much."""
 
-    def take(self, rows: Indices | slice) -> "LoggedChances":
+    def take(self, rows: Indices | slice) -> LoggedChances:
         every_arm = None if self.every_arm is None else self.every_arm[rows]
         return LoggedChances(self.column, self.received[rows], every_arm)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ MOST_ROWS = 200_000
 class Widened:
     """A matrix with more columns beside it. They are joined only for the rows that are taken."""
 
-    left: "Rows"
+    left: Rows
     right: NDArray[Any]
 
     @property
@@ -31,7 +31,7 @@ class Widened:
         return np.hstack([self.left[rows], self.right[rows]], dtype=np.float32)
 
 
-Rows: TypeAlias = Matrix | Widened
+type Rows = Matrix | Widened
 
 
 def each_fold(predict: Callable[[int, Matrix], Floats], x: Rows, fold: Integers) -> Floats:

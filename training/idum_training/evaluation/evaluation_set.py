@@ -60,7 +60,7 @@ class EvaluationSet:
         models: Sequence[Model],
         given: EvaluationRoles,
         against: str | None = None,
-    ) -> "EvaluationSet":
+    ) -> EvaluationSet:
         """Columns have the names that they had in training, unless `given` gives others.
 
         The column `against` holds a rule that may have chosen who got an offer, so it is adjusted

@@ -3,13 +3,11 @@
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from typing_extensions import TypeVar
 
 from idum.arrays import Integers, Matrix
 from idum_training.data.log import Log
@@ -20,18 +18,16 @@ from idum_training.models.link import Link
 from idum_training.models.settings import BalancingSettings, ModelSettings
 from idum_training.nuisance.estimates import Nuisance
 
-Settings_co = TypeVar("Settings_co", bound=ModelSettings, default=ModelSettings, covariant=True)
-
 
 @dataclass(frozen=True)
-class FitContext(Generic[Settings_co]):
+class FitContext[Settings: ModelSettings = ModelSettings]:
     """One fit: a prepared log's arrays, and a model's settings. Tensors are made on first use."""
 
     log: Log
     """With the features of the served model alone."""
     nuisance: Nuisance
     fold: Integers
-    settings: Settings_co
+    settings: Settings
     device: torch.device
     seed: int
     hidden_confounders: bool

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -26,11 +26,9 @@ from idum_training.models.learner import Learner, NetworkSpec
 from idum_training.models.settings import ModelSettings, NetworkSettings
 from idum_training.models.trained import Trained
 
-Settings = TypeVar("Settings", bound=ModelSettings)
-
 
 @dataclass(frozen=True)
-class Recipe(Generic[Settings]):
+class Recipe[Settings: ModelSettings]:
     """How to make one model."""
 
     settings: type[Settings]
@@ -42,7 +40,7 @@ class Recipe(Generic[Settings]):
         return [setting.name for setting in fields(self.settings)]
 
 
-def _members(
+def _members[Settings: ModelSettings](
     settings: type[Settings],
     fit_members: Callable[[FitContext[Settings]], Learner],
     needs_target: bool = False,
@@ -55,7 +53,7 @@ def _members(
     return Recipe(settings, fit_all, needs_target)
 
 
-def _one_network(
+def _one_network[Settings: ModelSettings](
     settings: type[Settings], network: Callable[[NetworkSpec, Settings], Learner]
 ) -> Recipe[Settings]:
     """A model that is one network, given once to the fit loop."""

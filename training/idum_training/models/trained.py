@@ -19,7 +19,7 @@ class Trained:
     """[rows, 1 + arms]: each row's outcomes, as predicted without its fold."""
 
     @classmethod
-    def of_members(cls, learner: Learner, data: Batch) -> "Trained":
+    def of_members(cls, learner: Learner, data: Batch) -> Trained:
         return cls(Averaged(learner), out_of_fold(learner, data).double().cpu().numpy())
 
 

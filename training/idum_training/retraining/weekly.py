@@ -8,11 +8,10 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Literal
+from typing import Literal, TypedDict
 
 import msgspec
 from filelock import FileLock
-from typing_extensions import TypedDict
 
 from idum.bundle.files import Bundle
 from idum.bundle.lineage import HeadToHead, Lineage, Period

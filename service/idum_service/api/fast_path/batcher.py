@@ -2,16 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 MAX_JOBS = 256
 
 
-class Batcher(Generic[Job, Result]):
+class Batcher[Job, Result]:
     """While one batch is worked on, the next gathers. No job waits on a timer."""
 
     def __init__(

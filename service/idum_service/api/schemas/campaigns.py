@@ -1,7 +1,7 @@
 """The bodies under /campaigns. A campaign's status and readout are typed where they are made."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from pydantic import (
     BeforeValidator,
@@ -13,7 +13,6 @@ from pydantic import (
     WrapValidator,
     with_config,
 )
-from typing_extensions import TypedDict
 
 from idum_service.api.bodies import BulkRequestBody, RequestBody
 from idum_service.api.schemas.fields import AllowUnmatched, UserId

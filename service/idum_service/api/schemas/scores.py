@@ -3,10 +3,9 @@
 Responses are TypedDicts, since a model for each user would cost more than scoring them does.
 """
 
-from typing import Annotated, NotRequired
+from typing import Annotated, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from idum.metrics.intervals import Interval
 from idum_service.api.bodies import RequestBody

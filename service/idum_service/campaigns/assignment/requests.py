@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from idum.allocation.money import as_money
 from idum.errors import IdumError

@@ -27,7 +27,7 @@ class Known:
     def needs_decision(self, key: bytes) -> bool:
         return key not in self.answers or key in self.waiting
 
-    def closed(self, keys: Iterable[bytes], reason: str) -> "Known":
+    def closed(self, keys: Iterable[bytes], reason: str) -> Known:
         """The campaign decides for nobody, so those with no answer get this reason."""
         return Known(self.campaign, dict.fromkeys(keys, no_offer(reason)) | self.answers)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
-from typing_extensions import TypedDict
 
 from idum.arrays import Floats
 from idum.errors import IdumError, quoted

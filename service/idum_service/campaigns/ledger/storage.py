@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -32,7 +32,6 @@ OLD_SPELLINGS = ("{}.0", "{}.00", "{}.000000", "{}.000000000", " {}", "{} ", " {
 """How tools often respell an id."""
 Keyed = Mapping[bytes, str]
 """Users by key, each with their id as it was written."""
-Row = TypeVar("Row", bound=KeyRow | AnswerRow)
 
 _terms = lru_cache(maxsize=256)(Terms.model_validate_json)
 _by_name = sa.select(campaigns).where(campaigns.c.name == sa.bindparam("name"))
@@ -90,7 +89,7 @@ class Ledger:
         with self.database.reading() as connection:
             return self.read(connection, name)
 
-    def lookup(
+    def lookup[Row: KeyRow | AnswerRow](
         self,
         connection: sa.Connection,
         table: sa.Table,
@@ -103,7 +102,7 @@ class Ledger:
         rows = self.rows(connection, table, shape, campaign, "key", [*old, *users])
         return ((old.get(row.key, row.key), row) for row in rows)
 
-    def rows(
+    def rows[Row: KeyRow | AnswerRow](
         self,
         connection: sa.Connection,
         table: sa.Table,

@@ -34,7 +34,7 @@ class Options:
     def __len__(self) -> int:
         return len(self.gains)
 
-    def __getitem__(self, users: Indices | Flags | slice) -> "Options":
+    def __getitem__(self, users: Indices | Flags | slice) -> Options:
         return Options(
             self.uplift[users],
             self.gains[users],

@@ -39,7 +39,7 @@ class Draws:
             digests += digest.digest()
         return cls(*np.frombuffer(digests, "<u4").reshape(-1, 4).T / 2**32)
 
-    def __getitem__(self, users: Indices) -> "Draws":
+    def __getitem__(self, users: Indices) -> Draws:
         return Draws(self.group[users], self.arm[users], self.margin[users], self.turn[users])
 
 

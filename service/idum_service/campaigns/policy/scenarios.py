@@ -29,7 +29,7 @@ class Belief:
     errors: Floats
     """[scenarios, offers]: in units of `doubt`, the same for every user."""
 
-    def __getitem__(self, users: Indices | Flags | slice) -> "Belief":
+    def __getitem__(self, users: Indices | Flags | slice) -> Belief:
         return Belief(self.mean[users], self.doubt[users], self.errors)
 
     def gains(self) -> Floats:

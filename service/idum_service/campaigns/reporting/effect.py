@@ -89,7 +89,7 @@ class Finding(msgspec.Struct, frozen=True):
         )
 
     @classmethod
-    def total(cls, findings: Sequence["Finding"]) -> Self:
+    def total(cls, findings: Sequence[Finding]) -> Self:
         return cls(
             Gain.total([finding.gain for finding in findings]),
             sum(finding.break_even for finding in findings),

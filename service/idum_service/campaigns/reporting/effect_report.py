@@ -1,9 +1,7 @@
 """Realised against predicted uplift, for recent campaigns. It is what their last looks found."""
 
 from collections.abc import Sequence
-from typing import cast
-
-from typing_extensions import TypedDict
+from typing import TypedDict, cast
 
 from idum.bundle.manifest import Manifest
 from idum.drift.detection import DriftReport

@@ -46,7 +46,7 @@ class Gain(msgspec.Struct, frozen=True):
     untreated: Noise = Noise()
 
     @classmethod
-    def total(cls, gains: Sequence["Gain"]) -> Self:
+    def total(cls, gains: Sequence[Gain]) -> Self:
         """Of independent gains."""
         recipients = sum(gain.recipients for gain in gains)
         shares = [gain.recipients / (recipients or 1) for gain in gains]
@@ -64,7 +64,7 @@ class Gain(msgspec.Struct, frozen=True):
             noise([gain.untreated for gain in gains]),
         )
 
-    def negated(self) -> "Gain":
+    def negated(self) -> Gain:
         """Subtracted from 0, so that no effect is not written as -0."""
         treated, untreated = (Noise(n.variance, -n.skew) for n in (self.treated, self.untreated))
         return replace(self, estimate=0 - self.estimate, treated=treated, untreated=untreated)

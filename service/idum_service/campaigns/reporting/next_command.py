@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from idum_service.campaigns.reporting.export import Export
 
 
-def next_steps(export: "Export", path: Path) -> list[str]:
+def next_steps(export: Export, path: Path) -> list[str]:
     """Lines for the user. The last is a command: `idum train` on the model's logs and this one.
 
     It is `idum retrain` if the model learnt from campaigns that are in no file, or if a file is no
@@ -31,7 +31,7 @@ def next_steps(export: "Export", path: Path) -> list[str]:
     return [f"{said}:", shlex.join(command)]
 
 
-def _flags(export: "Export", alone: bool) -> list[str]:
+def _flags(export: Export, alone: bool) -> list[str]:
     """Those that the model was trained with. An export that is `alone` lacks some columns."""
     names = export.names
     trained: Mapping[str, Any] = export.bundle.manifest.settings["columns"] if export.bundle else {}

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 import polars as pl
 from pydantic import BaseModel, Field
-from typing_extensions import TypedDict
 
 from idum.allocation.totals import profit_of
 from idum.metrics.intervals import Interval

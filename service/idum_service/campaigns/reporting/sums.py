@@ -86,7 +86,7 @@ class Sums:
             np.array([weights, weights * weights, weights * weights * weights]).mT @ totals[serves],
         )
 
-    def __add__(self, other: "Sums") -> "Sums":
+    def __add__(self, other: Sums) -> Sums:
         return Sums(
             self.unoffered + other.unoffered,
             self.recipients + other.recipients,

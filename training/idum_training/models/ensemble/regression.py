@@ -44,7 +44,7 @@ class Users:
         joined = torch.cat([columns, torch.tensor(rank).float()[:, None]], 1)
         return cls(joined, torch.tensor(scale).float())
 
-    def take(self, rows: Indices) -> "Users":
+    def take(self, rows: Indices) -> Users:
         return Users(self.columns[rows], self.scale[rows])
 
     def terms(self, terms: Terms, rows: Indices | slice = slice(None)) -> Tensor:

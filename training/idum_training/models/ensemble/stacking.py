@@ -25,7 +25,7 @@ class Stack:
     def __call__(self, effects: Floats) -> Floats:
         return self.level + effects @ self.weights
 
-    def about(self, centres: Floats) -> "Stack":
+    def about(self, centres: Floats) -> Stack:
         """For effects from which `centres` [teachers] have not yet been taken."""
         return Stack(self.level - float(centres @ self.weights), self.weights)
 

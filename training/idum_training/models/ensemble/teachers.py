@@ -11,7 +11,6 @@ regression, which knows how little a log may say of that.
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -40,8 +39,6 @@ ODDS = {"regression": 2.0, "gaussian_process": 12.0, "trees": 1.0}
 """How much each teacher is trusted before its held-out loss is known."""
 CHUNK_ROWS = 4_096
 CENTRING_ROWS = 2_000
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -210,7 +207,9 @@ def _held_out_lessons(members: Sequence[Member], evidence: Evidence) -> list[Flo
     return np.hsplit(_held_out(evidence.fold, teach), [len(members[0].strength)])
 
 
-def side_by_side(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def side_by_side[Item, Result](
+    job: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Each member's steps are too small to share between threads, so members share the cores."""
     with ThreadPoolExecutor(SIDE_BY_SIDE, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         return list(pool.map(job, items))

@@ -70,7 +70,7 @@ class Layout:
         continuous = (values > 2) & (torch.arange(len(values)) < inputs.numbers)
         return cls(inputs.owner, continuous, torch.zeros(len(values)))
 
-    def with_baseline(self, importance: Tensor) -> "Layout":
+    def with_baseline(self, importance: Tensor) -> Layout:
         """With one more column, the predicted outcome, to which the others matter so much."""
         return Layout(
             torch.cat([self.owner, 1 + self.owner.max()[None]]),
