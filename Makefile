@@ -1,5 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python$(shell cat .python-version)
+# MLServer, a peer in the speed benchmark, runs on no later one.
+MLSERVER_PYTHON ?= python3.12
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint constraints.txt --editable
 
@@ -28,7 +30,7 @@ speed: .venv/installed-test .venv-mlserver/installed
 	$(BIN)/python -m benchmarks.speed
 
 .venv-mlserver/installed: benchmarks/speed/peers/mlserver.txt
-	$(PYTHON) -m venv .venv-mlserver
+	$(MLSERVER_PYTHON) -m venv .venv-mlserver
 	.venv-mlserver/bin/pip install --disable-pip-version-check --quiet --requirement $<
 	touch $@
 

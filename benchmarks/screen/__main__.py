@@ -34,7 +34,6 @@ def prepare(world: World) -> tuple[Log, Nuisance]:
         chance=chances[np.arange(len(chances)), log.arm],
         expected=np.broadcast_to(expected[:, None], chances.shape),
         randomised=False,
-        forest=None,
         possible=chances[:, 1:] > 0,
     )
 

@@ -44,7 +44,7 @@ class FittedSizes:
             index = np.unique((quantile * groups).astype(int), return_inverse=True)[1][index]
             rows = np.bincount(index)
             amounts = np.bincount(index, given) / rows
-        common = amounts[rows >= min(FEWEST_ROWS, rows.max())]
+        common = amounts[rows >= min(FEWEST_ROWS, int(rows.max()))]
         index = np.abs(amounts[:, None] - common).argmin(1)[index]
         if grouped:
             common = _rounded(np.bincount(index, given) / np.bincount(index))

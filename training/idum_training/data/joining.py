@@ -120,7 +120,7 @@ class _JoinedArms:
             if values.loosely(control) in map(values.loosely, each.arms.names):
                 raise IdumError(f"{quoted(control)} is control, but an arm in {quoted(each.name)}.")
             telling = each.arms.received[(each.chances[:, 0] > 0) & (each.chances[:, 0] < 1)]
-            for name, size in zip(names, np.bincount(telling), strict=False):
+            for name, size in zip(names, np.bincount(telling).tolist(), strict=False):
                 sizes[values.loosely(name)] += size
         rare = sorted(
             {

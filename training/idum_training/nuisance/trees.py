@@ -141,7 +141,8 @@ def _silence_thread() -> None:
 def _errors(target: Floats | Integers, weight: Floats | None, classes: bool) -> Floats:
     """How far each row is from the best constant prediction."""
     if classes:
-        misses = 1 - (np.bincount(target) / len(target))[target]  # type: ignore[index]
+        labels = target.astype(np.int64)
+        misses = 1 - (np.bincount(labels) / len(labels))[labels]
     else:
         misses = target - np.average(target, weights=weight)
     return misses if weight is None else misses * weight
