@@ -58,7 +58,12 @@ def data_loader(learner: Learner, data: Batch, device: str) -> None:
     size, steps = schedule(len(data["x"]), learner.settings)
     workers = min(8, torch.get_num_threads() - 1)
     loader = DataLoader(
-        StackDataset(**data), size, shuffle=True, num_workers=workers, pin_memory=device == "cuda"
+        StackDataset(**data),
+        size,
+        shuffle=True,
+        num_workers=workers,
+        pin_memory=device == "cuda",
+        multiprocessing_context="fork" if workers else None,  # Others import torch for each epoch.
     )
     optimiser = torch.optim.Adam(learner.to(device).parameters(), learner.settings.learning_rate)
     batches = islice(chain.from_iterable(repeat(loader)), steps * learner.settings.rounds)

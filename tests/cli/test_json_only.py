@@ -28,7 +28,7 @@ from idum_training.nuisance import trees
 grow = trees._boost
 # As on busy cores: the threads that grow the trees are not those that started them.
 def on_other_threads(boosters, rounds, pool):
-    with type(pool)(1, initializer=pool._initializer) as others:
+    with type(pool)(1, initializer=trees._silence_thread) as others:
         return grow(boosters, rounds, others)
 
 trees._boost = on_other_threads

@@ -83,7 +83,7 @@ def test_sigterm_finishes_the_requests_in_flight(store, tmp_path):
     [
         ("POST /uplift", '{"users": [', "{},", "{}]}", "IDUM_MAX_USERS"),
         ("POST /uplift", '{"users": [{"features": {"a": [', "1,", "1]}}]}", "bytes"),
-        ("POST /uplift", '{"users": [{"features": {"a":', "[", "", "recursion"),
+        ("POST /uplift", '{"users": [{"features": {"a":', "[", "", "Stack overflow"),
         ("POST /assign", '{"users": [], "offers": [', "1,", "1]}", "bytes"),
         ("PUT /users/a", '{"features": {"a": [', "1,", "1]}}", "bytes"),
         ("POST /campaigns/a/exclusions", '{"ids": [', "1,", "1]}", "million"),
