@@ -9,6 +9,7 @@ from idum.bundle.lineage import LogFile
 from idum.metrics.assessment import Assessment
 from idum.metrics.doubly_robust import DoublyRobustScores
 from idum.tables import Table
+from idum_training import train
 from idum_training.audit.experiments import audit_each, spelled_as_in_any
 from idum_training.data.joining import JoinedLog, without_repeats
 from idum_training.data.roles import Roles
@@ -167,3 +168,11 @@ def test_faded_rows_do_not_keep_a_dead_effect_alive():
     faded = replace(log, relevance=np.where(log.environments.group < 3, 0.003, 1))
     assert assessed(log, true_uplift(log.x))["verdict"] == "target"
     assert assessed(faded, true_uplift(log.x))["verdict"] == "no_effect"
+
+
+def test_a_new_column_does_not_undo_what_an_earlier_log_tried(tmp_path):
+    """Its gaps tell the logs apart, so only the later log's offers would count as support."""
+    later = experiment(6_000, seed=1).with_columns(new=pl.col("b").shuffle(0))
+    later = later.with_columns(t=pl.col("t") * (pl.col("a") > 0))
+    model = train([experiment(4_000), later], treatment="t", outcome="y", store=tmp_path)
+    assert model.scorer(model.scorer.encoder.frame(later)).supported.mean() > 0.99

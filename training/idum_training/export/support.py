@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -58,7 +59,10 @@ def fit_support(context: FitContext) -> Support | None:
     rare = Propensity(context.nuisance.propensity).rare(context.log.arm)[:, 1:]
     if (rare | ~context.nuisance.possible).mean(0).max() < WORTH_A_NETWORK:
         return None
-    data = context.data | {"weight": torch.ones_like(context.data["weight"])}
+    data = context.data | {
+        "x": _without_marks_of_logs(context),
+        "weight": torch.ones_like(context.data["weight"]),
+    }
     propensity = fit(
         PropensityNetwork(context.spec, replace(context.settings, rounds=15, ridge=1e-5)), data
     )
@@ -71,3 +75,20 @@ def fit_support(context: FitContext) -> Support | None:
         rare_below = (RARE * got.float().mean()).clamp(max=1.0 if arm else NEGLIGIBLE)
         least.append(torch.minimum(lowest, rare_below).clamp(min=1e-6))
     return Support(propensity, torch.stack(least))
+
+
+def _without_marks_of_logs(context: FitContext) -> Tensor:
+    """The input columns, with those shuffled whose feature one of several logs lacks.
+
+    By its gaps the network would tell the logs apart, and forget whom the earlier ones had tried.
+    """
+    log = context.log
+    columns = context.data["x"]
+    if not log.joined or log.environments is None:
+        return columns
+    group = log.environments.group
+    lacking = np.any([np.isnan(log.x[group == each]).all(0) for each in np.unique(group)], 0)
+    marks = torch.tensor(lacking, device=columns.device)[context.spec.inputs.owner]
+    if not marks.any():
+        return columns
+    return torch.where(marks, columns[torch.randperm(len(columns))], columns)
