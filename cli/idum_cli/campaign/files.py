@@ -145,7 +145,8 @@ def outcomes(
         after = ledger.settled(name)
         if json:
             money = after.spend(ledger.clock()).model_dump()
-            return print_json({**counts, **money, "blank_rows": table.blank_rows})
+            rest = {"paused": after.state.paused, "blank_rows": table.blank_rows}
+            return print_json({**counts, **money, **rest})
         late = f" {counts['unfunded']:,} converted too late for the budget to cover."
         say(
             f"Recorded {counts['recorded']:,} outcomes; {counts['unknown']:,} users are not in the "

@@ -219,6 +219,8 @@ def test_the_commands_pause_it_say_why_and_show_the_effect(shell, idum):
     said = shell("outcomes", "spring", "sales.csv", "--id=user_id", "--outcome=bought")
     assert "paused (harm)" in said
     assert "Its offers do harm" in said
+    said = shell("outcomes", "spring", "sales.csv", "--id=user_id", "--outcome=bought", "--json")
+    assert said["paused"] == "harm"
     assert idum("drift").out.splitlines()[1].split()[:2] == ["spring", "harm"]
     found = json.loads(idum("drift", "users.csv", "--json").out)
     assert (found["status"], found["effect"]["status"]) == ("drifted", "harm")
