@@ -23,7 +23,7 @@ from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
 from idum_service.campaigns.terms import Terms
 
-BOLDNESS = 0.55
+BOLDNESS = 0.3
 """The share of its doubt that a campaign acts on. Other users teach much of what one would."""
 LEARNING_OFFERS = 4.0
 """A campaign with more offers than this, for each row's worth of evidence, is less bold."""

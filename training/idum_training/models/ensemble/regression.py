@@ -22,6 +22,7 @@ from idum.arrays import Floats, Indices
 from idum_training.models.ensemble.baseline import QUANTILES, Baseline
 from idum_training.models.ensemble.contrasts import Doses
 from idum_training.models.ensemble.evidence import Evidence
+from idum_training.models.ensemble.hinge import Hinge
 from idum_training.models.ensemble.least_squares import Block, fit_blocks, inverse_variances
 from idum_training.models.ensemble.rules import Rule
 from idum_training.models.ensemble.terms import Family, Layout, Terms, choose_terms
@@ -67,10 +68,20 @@ class Regression:
     covariance_roots: Sequence[Tensor]
     """For each contrast, its rows of a root of the effects' joint posterior covariance."""
 
-    def components(self, users: Users) -> Floats:
-        """[rows, contrasts]. Uplift is this times `contrasts`, transposed."""
+    hinge: Hinge | None
+    """If there is one, the first contrast goes through it."""
+
+    def sums(self, users: Users) -> Floats:
+        """[rows, contrasts]: each one's sum of terms."""
         pairs = zip(self.terms, self.coefficients, strict=True)
         return torch.stack([each @ users.terms(terms) for terms, each in pairs], 1).double().numpy()
+
+    def components(self, users: Users) -> Floats:
+        """[rows, contrasts]. Uplift is this times `contrasts`, transposed."""
+        sums = self.sums(users)
+        if self.hinge is not None:
+            sums[:, 0] = self.hinge(sums[:, 0])
+        return sums
 
     def rules(self) -> Iterator[tuple[Rule, float]]:
         """Each rule of the effect, and its coefficient."""
@@ -82,8 +93,27 @@ class Regression:
         """[rows, arms]: the posterior variance of uplift."""
         pairs = zip(self.terms, self.covariance_roots, strict=True)
         spread = torch.stack([users.terms(terms).T @ root for terms, root in pairs], 1)
+        if self.hinge is not None:
+            spread[:, 0] *= torch.tensor(self.hinge.slope(self.sums(users)[:, :1])).float()
         contrasts = torch.tensor(self.contrasts).float()
         return (contrasts @ (spread @ spread.mT) * contrasts).sum(2).double().numpy()
+
+
+@dataclass(frozen=True)
+class Start:
+    """An earlier fit, from which one with a hinge takes its step. Each array is [rows]."""
+
+    hinge: Hinge
+    total: Floats
+    """Its first contrast's sum of terms, about which the hinge is taken to be straight."""
+    response: Floats
+    """A first contrast that never saw the row. An arm's strength is its effect in proportion to
+    this. By its average effect, an arm that went to the best users would pass for the strongest."""
+
+    @classmethod
+    def of(cls, earlier: Regression, users: Users, response: Floats) -> Self:
+        total = earlier.sums(users)[:, 0]
+        return cls(earlier.hinge or Hinge.for_effects(total), total, response)
 
 
 def adjusters_for(propensity: Floats, hidden: Floats) -> Floats:
@@ -105,29 +135,39 @@ def fit_regression(
     baseline: Baseline,
     layout: Layout,
     doses: Doses,
-    response: Floats | None = None,
+    start: Start | None = None,
 ) -> Regression:
-    """Fit it to one member's rows, by one step of Fisher scoring from constant effects.
-
-    The arms' strengths are their average effects or, given an earlier fit's held-out first
-    contrast as `response` [rows], their effects in proportion to that.
+    """Fit it to one member's rows, by one step of Fisher scoring from constant effects, or from
+    `start`.
     """
     link = evidence.link
     scale = users.scale.double().numpy()
+    given = evidence.treatment_residual
     residual = evidence.y - evidence.expected
-    regressors = evidence.treatment_residual * scale[:, None]
-    weighted = regressors.T * evidence.precision
-    rough = np.linalg.lstsq(weighted @ regressors, weighted @ residual)[0]
+    regressors = given * scale[:, None]
+    rough = _least_squares(regressors, residual, evidence.precision)
     errors = residual - regressors @ rough
     weight = evidence.weight / link.variance(evidence.y - errors)
     weight = inverse_variances(weight, errors) * evidence.relevance
-    compared = regressors if response is None else evidence.treatment_residual * response[:, None]
+    compared = regressors if start is None else given * start.response[:, None]
     weighted = compared.T * weight
     contrasts = doses.contrasts(weighted @ compared, weighted @ residual)
 
+    # Near the start, a contrast is `offset` plus its gate times its sum of terms.
+    gates = np.ones(given.shape)
+    offset = np.zeros(len(scale))
+    uplift = np.outer(scale, rough)
+    if start is not None:
+        gates[:, 0] = start.hinge.slope(start.total)
+        offset = start.hinge(start.total) - gates[:, 0] * start.total
+        uplift = np.outer(start.hinge(start.total), contrasts[:, 0])
+        residual = residual - offset * (given @ contrasts[:, 0])
+        gated = regressors * gates[:, :1]
+        errors = residual - gated @ _least_squares(gated, residual, weight)
+
     layout = layout.with_baseline(baseline.importance)
     terms, blocks = [], []
-    for index, regressor in enumerate((regressors @ contrasts).T):
+    for index, regressor in enumerate((regressors @ contrasts * gates).T):
         information = weight * regressor**2
         chosen = choose_terms(
             users.columns,
@@ -147,8 +187,8 @@ def fit_regression(
             Block(chosen.groups, chosen.passed_over, information.sum(), 1 + min(index, 2))
         )
 
-    under_control = evidence.expected - scale * (evidence.propensity[:, 1:] @ rough)
-    start, under_control, slope = link.linearised(under_control)
+    under_control = evidence.expected - (evidence.propensity[:, 1:] * uplift).sum(1)
+    raw, under_control, slope = link.linearised(under_control)
     groups = [*baseline.terms.groups, *[(1, Family.BASELINE)] * adjusters.shape[1]]
     control = Block(groups, baseline.terms.passed_over, float(weight @ slope**2))
     coding = np.vstack([np.zeros(len(terms)), contrasts])
@@ -159,15 +199,17 @@ def fit_regression(
         )
         parts = [own.mul_(torch.tensor(slope[rows]).float())]
         if arm := evidence.arm[rows[0]]:
+            factors = torch.tensor(coding[arm] * gates[rows]).float().T
             parts += [
-                users.terms(each, rows).mul_(c) for each, c in zip(terms, coding[arm], strict=True)
+                users.terms(each, rows).mul_(factor)
+                for each, factor in zip(terms, factors, strict=True)
             ]
         return torch.cat(parts)
 
     mean, root = fit_blocks(
         [control, *blocks],
         design,
-        evidence.y - under_control + slope * start,
+        evidence.y - under_control + slope * raw - offset * coding[evidence.arm, 0],
         weight,
         errors,
         [np.flatnonzero(evidence.arm == arm) for arm in range(len(coding))],
@@ -175,4 +217,9 @@ def fit_regression(
     widths = [sum(size for size, _ in block.groups) for block in (control, *blocks)]
     coefficients = mean.split(widths)[1:]
     roots = root[widths[0] :, widths[0] :].split(widths[1:])
-    return Regression(baseline, contrasts, terms, coefficients, roots)
+    return Regression(baseline, contrasts, terms, coefficients, roots, start and start.hinge)
+
+
+def _least_squares(regressors: Floats, residual: Floats, weight: Floats) -> Floats:
+    weighted = regressors.T * weight
+    return np.linalg.lstsq(weighted @ regressors, weighted @ residual)[0]

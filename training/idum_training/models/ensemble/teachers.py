@@ -26,6 +26,7 @@ from idum_training.models.ensemble.evidence import Evidence
 from idum_training.models.ensemble.gaussian_process import GaussianProcess
 from idum_training.models.ensemble.regression import (
     Regression,
+    Start,
     Users,
     adjusters_for,
     fit_regression,
@@ -35,8 +36,9 @@ from idum_training.models.ensemble.stacking import Stack, stack
 from idum_training.models.ensemble.terms import Layout
 from idum_training.nuisance.trees import SIDE_BY_SIDE, Forest
 
-ODDS = {"regression": 2.0, "gaussian_process": 12.0, "trees": 1.0}
+ODDS = {"regression": 2.0, "hinged_regression": 3.0, "gaussian_process": 12.0, "trees": 1.0}
 """How much each teacher is trusted before its held-out loss is known."""
+HINGED_STEPS = 2
 CHUNK_ROWS = 4_096
 CENTRING_ROWS = 2_000
 
@@ -59,9 +61,15 @@ class Member:
     """The teachers that never saw one fold."""
 
     fold: int
-    regression: Regression
+    plain: Regression
+    hinged: Regression | None
     process: GaussianProcess | None
     trees: Forest | None = None
+
+    @property
+    def regression(self) -> Regression:
+        """The one that gives the arms' strengths, the later contrasts and the uncertainty."""
+        return self.hinged or self.plain
 
     @property
     def strength(self) -> Floats:
@@ -70,7 +78,7 @@ class Member:
 
     @property
     def teachers(self) -> list[str]:
-        present = (self.regression, self.process, self.trees)
+        present = (self.plain, self.hinged, self.process, self.trees)
         return [name for name, teacher in zip(ODDS, present, strict=True) if teacher is not None]
 
     def teach(self, x: Matrix, columns: Tensor) -> Lesson:
@@ -79,6 +87,8 @@ class Member:
         users = Users.of(columns, predicted, baseline)
         components = self.regression.components(users)
         responses = [components[:, 0]]
+        if self.hinged is not None:
+            responses.insert(0, self.plain.components(users)[:, 0])
         if self.process is not None:
             outcomes = self.process(columns)
             uplift = outcomes[:, 1:] - outcomes[:, :1]
@@ -142,21 +152,28 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     adjusters = adjusters_for(evidence.propensity, by_trees - predicted)
     doses = Doses.of(context.log.arms)
 
-    def fit_members(response: Floats | None) -> list[Member]:
-        def fit_member(k: int) -> Member:
-            rows = np.flatnonzero(evidence.fold != k)
-            own = (evidence.take(rows), users.take(rows), adjusters[rows], baselines[k])
-            earlier = None if response is None else response[rows]
-            return Member(k, fit_regression(*own, layout, doses, earlier), processes[k])
+    def fit_on(k: int, earlier: Regression | None = None) -> Regression:
+        rows = np.flatnonzero(evidence.fold != k)
+        own = users.take(rows)
+        start = earlier and Start.of(earlier, own, response[rows])
+        return fit_regression(
+            evidence.take(rows), own, adjusters[rows], baselines[k], layout, doses, start
+        )
 
-        return side_by_side(fit_member, folds)
+    def with_hinge(k: int) -> Regression:
+        regression = plain[k]
+        for _ in range(HINGED_STEPS):
+            regression = fit_on(k, regression)
+        return regression
 
-    members = fit_members(None)
+    plain = side_by_side(fit_on, folds)
+    hinged: Sequence[Regression | None] = [None for _ in folds]
+    # On one log of one offer it gained nothing, and took as long as all the other teachers.
+    if context.log.joined or len(doses.shape) > 1:
+        response = _held_out(evidence.fold, lambda k, rows: plain[k].sums(users.take(rows))[:, 0])
+        hinged = side_by_side(with_hinge, folds)
+    members = [Member(k, plain[k], hinged[k], processes[k]) for k in folds]
     rest, responses = _held_out_lessons(members, evidence)
-    if _arms_went_to_different_users(evidence.propensity):
-        # An arm that went to the best users would pass for the strongest.
-        members = fit_members(responses[:, 0])
-        rest, responses = _held_out_lessons(members, evidence)
     strengths = np.array([member.strength for member in members])
     regressor = (evidence.treatment_residual * strengths[evidence.fold]).sum(1)
     residual = evidence.y - evidence.expected - (evidence.treatment_residual * rest).sum(1)
@@ -188,13 +205,6 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
         for k in folds
     ]
     return Teachers(members, [each.about(centres[k]) for k, each in enumerate(stacks)])
-
-
-def _arms_went_to_different_users(propensity: Floats) -> bool:
-    """Some arm's recipients differ from all recipients by a tenth or more in total variation."""
-    recipients = propensity[:, 1:] / (propensity[:, 1:].sum(0) + 1e-30)
-    everyone = (1 - propensity[:, :1]) / (1 - propensity[:, 0]).sum()
-    return bool(np.abs(recipients - everyone).sum(0).max() / 2 > 0.1)
 
 
 def _held_out_lessons(members: Sequence[Member], evidence: Evidence) -> list[Floats]:
