@@ -84,6 +84,19 @@ def test_an_arm_that_went_to_the_best_users_does_not_pass_for_the_strongest():
     assert push / mail == pytest.approx(1.5, abs=0.35)
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_an_effect_on_a_few_users_is_drawn_closer_through_the_hinge(direction):
+    frame, rng = users(12_000, 6)
+    response = direction * 0.2 * (frame.to_numpy().sum(1) / 6**0.5 - 0.3).clip(0, 2)
+    size = rng.integers(3, size=len(frame))
+    y = rng.random(len(size)) < 0.5 - 0.4 * direction + response * np.array([0, 1, 1.5])[size]
+    context = prepare(frame.with_columns(t=size, y=y)).context(SETTINGS)
+    member = fit_teachers(context).members[0]
+    taught_by = member.teach(context.log.x, context.inputs.of(context.log.x)).responses
+    plain, hinged, _ = np.corrcoef(response[context.log.source_row], taught_by.T)[0, 1:]
+    assert hinged > plain + 0.02
+
+
 def test_rows_that_are_no_longer_relevant_do_not_teach_the_effect():
     old = experiment(4_000, seed=1).with_columns(-pl.col("a"))
     frame = pl.concat([old, experiment(4_000, seed=2)])

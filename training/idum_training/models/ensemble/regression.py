@@ -217,7 +217,8 @@ def fit_regression(
     widths = [sum(size for size, _ in block.groups) for block in (control, *blocks)]
     coefficients = mean.split(widths)[1:]
     roots = root[widths[0] :, widths[0] :].split(widths[1:])
-    return Regression(baseline, contrasts, terms, coefficients, roots, start and start.hinge)
+    hinge = None if start is None else start.hinge
+    return Regression(baseline, contrasts, terms, coefficients, roots, hinge)
 
 
 def _least_squares(regressors: Floats, residual: Floats, weight: Floats) -> Floats:

@@ -155,7 +155,7 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     def fit_on(k: int, earlier: Regression | None = None) -> Regression:
         rows = np.flatnonzero(evidence.fold != k)
         own = users.take(rows)
-        start = earlier and Start.of(earlier, own, response[rows])
+        start = None if earlier is None else Start.of(earlier, own, response[rows])
         return fit_regression(
             evidence.take(rows), own, adjusters[rows], baselines[k], layout, doses, start
         )
