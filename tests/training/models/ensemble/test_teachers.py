@@ -94,7 +94,7 @@ def test_an_effect_on_a_few_users_is_drawn_closer_through_the_hinge(direction):
     member = fit_teachers(context).members[0]
     taught_by = member.teach(context.log.x, context.inputs.of(context.log.x)).responses
     plain, hinged, _ = np.corrcoef(response[context.log.source_row], taught_by.T)[0, 1:]
-    assert hinged > plain + 0.02
+    assert 1 - hinged < 0.95 * (1 - plain)
 
 
 def test_rows_that_are_no_longer_relevant_do_not_teach_the_effect():
