@@ -56,6 +56,15 @@ class ModelFacts(msgspec.Struct, frozen=True):
         return self.mean**2 / (self.mean**2 + self.spread**2 or 1)
 
 
+class Boldness(msgspec.Struct, frozen=True):
+    """How far a campaign goes beyond what its model has shown."""
+
+    doubt: float = 0.0
+    """The share of the model's error that its scenarios span."""
+    least_slope: float = 0.0
+    """Users are taken to differ by at least this times what the model says."""
+
+
 class Trial(msgspec.Struct, frozen=True):
     """A campaign may spend the `share` of its budget, or of `enough` if that is less."""
 
@@ -94,8 +103,7 @@ class State(msgspec.Struct, omit_defaults=True):
     old_keys: bool = False
     """Some rows may be under the hash of an id as it was written, by release 0.2.0 or before."""
 
-    boldness: float = 0.0
-    """The share of the model's doubt that it acts on."""
+    boldness: Boldness = Boldness()
     trial: Trial | None = None
     """If its model showed no effect of its offers."""
     explored: int = 0

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.scoring.held_out import HeldOut
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.policy import beliefs
 from idum_service.campaigns.policy.appraisal import blank_options, known_offers, options_from
+from idum_service.campaigns.policy.boldness import boldness_for
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.trial import trial_for
 from idum_service.campaigns.state import ModelFacts
@@ -30,9 +30,9 @@ def adopt_model(campaign: Campaign, bundle: Bundle | None) -> None:
     known = known_offers(manifest, terms)
     campaign.model = manifest.version
     state.facts = ModelFacts.of(bundle, terms.offers)
-    state.boldness = beliefs.boldness(manifest, known, terms)
     state.trial = trial_for(manifest, known, terms) if known and campaign.explores_only else None
     scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores[:SAMPLE_ROWS]
+    state.boldness = boldness_for(manifest, scores, terms)
     return expect_users_like(campaign, options_from(manifest, scores, terms, state.boldness))
 
 

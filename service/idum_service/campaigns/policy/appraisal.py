@@ -16,6 +16,7 @@ from idum.scoring.scorer import Scores
 from idum_service.campaigns.policy import beliefs
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.scenarios import Belief, standard_errors
+from idum_service.campaigns.state import Boldness
 from idum_service.campaigns.terms import Terms
 
 SHARED_ERROR = 0.5
@@ -50,8 +51,7 @@ def blank_options(users: int, terms: Terms) -> Options:
     return options
 
 
-def options_from(manifest: Manifest, scores: Scores, terms: Terms, boldness: float) -> Options:
-    """`boldness` is the share of its doubt that the campaign acts on."""
+def options_from(manifest: Manifest, scores: Scores, terms: Terms, boldness: Boldness) -> Options:
     known = known_offers(manifest, terms)
     if not known:
         return replace(blank_options(len(scores.baseline), terms), baseline=scores.baseline)
@@ -76,15 +76,17 @@ def _belief(
     terms: Terms,
     is_known: Flags,
     values: OfferValues,
-    boldness: float,
+    boldness: Boldness,
 ) -> Belief:
     """`values` are of the offers that the model knows."""
     known = list(compress(terms.offers, is_known))
     arms = calibrations(manifest, known)
     face = face_costs(terms.offers) / UNIT
-    uplifts = beliefs.known_uplifts(arms, scores.for_arms(manifest, known), values.uplift)
+    scored = scores.for_arms(manifest, known)
+    uplifts = beliefs.known_uplifts(arms, scored, values.uplift, boldness.least_slope)
     learns_only = not any(arm.shown for arm in arms)
-    uplifts = uplifts._replace(doubt=(TRIAL_BOLDNESS if learns_only else boldness) * uplifts.doubt)
+    share = TRIAL_BOLDNESS if learns_only else boldness.doubt
+    uplifts = uplifts._replace(doubt=share * uplifts.doubt)
     if len(known) < len(face):
         typical = np.array([beliefs.typical_uplift(arm) for arm in arms])
         uplifts = beliefs.with_new_offers(uplifts, is_known, face * UNIT, typical)

@@ -8,25 +8,16 @@
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from idum.allocation import Offer
-from idum.allocation.calibration import ArmCalibration, calibrations
-from idum.allocation.money import UNIT
-from idum.allocation.offer_values import face_costs
+from idum.allocation.calibration import ArmCalibration
 from idum.arrays import Flags, Floats
-from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
-from idum_service.campaigns.terms import Terms
 
-BOLDNESS = 0.3
-"""The share of its doubt that a campaign acts on. Other users teach much of what one would."""
-LEARNING_OFFERS = 4.0
-"""A campaign with more offers than this, for each row's worth of evidence, is less bold."""
 SIBLING_ODDS = 3.0
 """The prior odds that an offer works as predicted, where another has shown its effect."""
 UNSUPPORTED_CREDIT = 0.5
@@ -43,28 +34,23 @@ class Uplifts(NamedTuple):
     doubt: Floats
 
 
-def boldness(manifest: Manifest, known: Mapping[str, Offer], terms: Terms) -> float:
-    """Less for a campaign that is large beside the model's log: a part of it teaches enough."""
-    errors = [arm.level_error for arm in calibrations(manifest, known) if arm.level_error]
-    rows = sum((manifest.validation["outcome_spread"] / error) ** 2 for error in errors)
-    cost = float(face_costs(terms.offers).mean()) / UNIT
-    offers = min(terms.audience, float(terms.budget) / cost) if cost else terms.audience
-    return BOLDNESS * min(1.0, math.sqrt(LEARNING_OFFERS * rows / max(offers, 1)))
-
-
-def known_uplifts(arms: Sequence[ArmCalibration], scores: Scores, shrunk: Floats) -> Uplifts:
+def known_uplifts(
+    arms: Sequence[ArmCalibration], scores: Scores, shrunk: Floats, least_slope: float = 0.0
+) -> Uplifts:
     """For the offers that the model knows, with their `scores` and their `shrunk` uplift.
 
     If none has shown an effect, this is the belief given that they have one after all.
     """
-    slopes = [arm.slope for arm in arms if arm.shown]
+    slopes = [max(arm.slope, least_slope) for arm in arms if arm.shown]
     credit = np.where(scores.supported, 1.0, UNSUPPORTED_CREDIT)
     if_right = shrunk.copy()
     doubt = np.empty_like(shrunk)
     for index, arm in enumerate(arms):
         centred = scores.uplift[:, index] - arm.centre
         doubt[:, index] = np.hypot(arm.level_error, arm.slope_error * centred)
-        if not (arm.shown or arm.harms_on_average):
+        if arm.shown:
+            if_right[:, index] += max(least_slope - arm.slope, 0) * centred
+        elif not arm.harms_on_average:
             if_right[:, index] = arm.centre + fmean(slopes or [1.0]) * centred
             credit[:, index] *= chance_of_working(arm) if slopes else 1.0
     if scores.uncertainty is not None:

@@ -24,7 +24,7 @@ from idum.errors import IdumError
 from idum.metrics.intervals import Interval
 from idum_service.campaigns.policy.adoption import SAMPLE_ROWS
 from idum_service.campaigns.policy.appraisal import options_from
-from idum_service.campaigns.policy.beliefs import boldness
+from idum_service.campaigns.policy.boldness import boldness_for
 from idum_service.campaigns.policy.choice import expected_shares
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.pricing import price_for
@@ -99,7 +99,7 @@ class Planner:
         manifest = bundle.manifest
         offers = terms.offers
         scores = stand_ins(bundle)[:SAMPLE_ROWS]
-        options = options_from(manifest, scores, terms, boldness(manifest, offers, terms))
+        options = options_from(manifest, scores, terms, boldness_for(manifest, scores, terms))
         top = options.top_rate()
         learns_only = not terms.uniform and not any_shown(manifest, offers)
         return cls(
