@@ -96,3 +96,21 @@ def test_an_effect_worth_less_than_its_cost_is_not_bought_or_called_best(idum, t
     assert json.loads(idum(*ASSIGN, "--value=80", "--json").out)["spend"] < 250
     assert json.loads(idum(*PLAN, "--json").out)["peak"] is None
     assert "(best" not in idum(*PLAN).out
+
+
+def campaign_offers(idum, tmp_path, value):
+    assert idum("campaign", "create", "c", *PLAN[2:], "--budget=50000", value).code == 0
+    idum("campaign", "assign", "c", "users.csv", "--id=id", "--out=offers.csv")
+    return pl.read_csv(tmp_path / "offers.csv")
+
+
+def test_a_campaign_does_not_explore_an_effect_that_is_well_known_not_to_pay(idum, tmp_path):
+    with_constant_effect(0.05, 12_000, tmp_path / "models")
+    assert campaign_offers(idum, tmp_path, "--value=80")["offer"].count() < 300
+
+
+def test_a_small_log_whose_offer_does_not_pay_on_average_is_not_the_last_word(idum, tmp_path):
+    train(experiment(700, effect=0.2), treatment="t", outcome="y", store=tmp_path / "models")
+    offered = campaign_offers(idum, tmp_path, "--value=30").join(USERS, on="id").drop_nulls("offer")
+    assert len(offered) > 500
+    assert (offered["a"] > 0).mean() > 0.7
