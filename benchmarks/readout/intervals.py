@@ -32,13 +32,16 @@ def final(design: Design, runs: int) -> Final:
         parts = [trial.sums()]
         whole = compare(parts).interval()
         widths.append([whole["high"] - whole["low"], _plain_width(trial)])
+        gains = [compare(parts, offer) for offer in range(len(COSTS))]
         each = [
-            _covers(compare(parts, offer).interval(), trial.effect[trial.offer == offer].sum())
-            for offer in range(len(COSTS))
+            _covers(gain.interval(), trial.effect[trial.offer == offer].sum())
+            if gain.is_measured
+            else np.nan
+            for offer, gain in enumerate(gains)
         ]
         covered.append([_covers(whole, trial.effect.sum()), *each])
     ours, plain = np.mean(widths, 0)
-    coverage, *of_offers = np.mean(covered, 0)
+    coverage, *of_offers = np.ma.masked_invalid(covered).mean(0).compressed()
     return Final(ours / plain, coverage, min(of_offers))
 
 

@@ -1,15 +1,19 @@
 """Work on a large matrix a part at a time, so that it is never copied whole."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from idum.arrays import Floats, Indices, Integers, Matrix
 
 CHUNK_ROWS = 50_000
+SIDE_BY_SIDE = min(4, pl.thread_pool_size())
+"""Folds worked on at once. A tree on a few columns is too small a job to share between threads."""
 MOST_ROWS = 200_000
 
 
@@ -36,12 +40,13 @@ type Rows = Matrix | Widened
 
 def each_fold(predict: Callable[[int, Matrix], Floats], x: Rows, fold: Integers) -> Floats:
     """Each row's out-of-fold prediction: `predict(k, rows)` is called on the rows of fold k."""
-    parts = [
-        predict(k, x[rows])
+    chunks = [
+        (k, rows)
         for k in range(fold.max() + 1)
         for rows in np.array_split(np.flatnonzero(fold == k), 1 + len(fold) // CHUNK_ROWS // 4)
     ]
-    joined = np.concatenate(parts)
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        joined = np.concatenate(list(pool.map(lambda each: predict(each[0], x[each[1]]), chunks)))
     result = np.empty_like(joined)
     result[np.argsort(fold, kind="stable")] = joined
     return result

@@ -1,11 +1,13 @@
 """Whether users like this one ever got an arm, and ever got none. Below 1, it is not offered."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from idum_training.data.rows import MOST_ROWS
 from idum_training.models.baselines.networks import arm_errors
 from idum_training.models.context import FitContext
 from idum_training.models.fit import fit, out_of_fold
@@ -63,9 +65,9 @@ def fit_support(context: FitContext) -> Support | None:
         "x": _without_marks_of_logs(context),
         "weight": torch.ones_like(context.data["weight"]),
     }
-    propensity = fit(
-        PropensityNetwork(context.spec, replace(context.settings, rounds=15, ridge=1e-5)), data
-    )
+    every = math.ceil(len(context.fold) / MOST_ROWS)
+    network = PropensityNetwork(context.spec, replace(context.settings, rounds=15, ridge=1e-5))
+    propensity = fit(network, {name: column[::every] for name, column in data.items()})
     chances = out_of_fold(propensity, data)
     least = []
     for arm in range(context.spec.arms):

@@ -11,10 +11,8 @@ import numpy as np
 import polars as pl
 
 from idum.arrays import Floats, Indices, Integers, Matrix
-from idum_training.data.rows import Rows, Widened, each_fold, importance_sample
+from idum_training.data.rows import SIDE_BY_SIDE, Rows, Widened, each_fold, importance_sample
 
-SIDE_BY_SIDE = min(4, pl.thread_pool_size())
-"""Folds grown at once. A tree on a few columns is too small a job to share between threads."""
 PATIENCE = 15
 PILOT_ROUNDS = 30
 

@@ -201,7 +201,7 @@ class _Evidence:
         result.incremental = Incremental(
             estimate=gain.estimate, low=None, high=None, provisional=self.provisional
         )
-        if not refusal:
+        if not refusal and (offers == ALL or gain.is_measured):
             self._conclude(result, gain.sequence() if self.sequential else gain.interval(), offers)
         return result
 

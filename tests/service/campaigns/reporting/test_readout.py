@@ -144,3 +144,14 @@ def test_the_loop_closes_from_a_plan_to_a_retrained_model(idum, store, tmp_path)
         assert trained["arms"][arm]["mean_predicted"] == pytest.approx(
             truth[f"uplift_{arm}"].mean(), abs=0.025
         )
+
+
+def test_an_offer_that_hardly_anyone_got_has_no_interval(light_desk):
+    offers = {"c5": {"cost": 5}, "c10": {"cost": 1_000}}
+    light_desk.put(offers=offers, budget=20_000, audience=3_000, explore=0.05, explore_budget=0.3)
+    given = light_desk.mailed(shop_users(3_000))
+    light_desk.report(given["user_id"], np.arange(3_000) % 3 == 0)
+    common, rare = light_desk.readout()["offers"].values()
+    assert 0 < rare["recipients"] < 10
+    assert rare["incremental"]["low"] is rare["verdict"] is None
+    assert common["incremental"]["low"] < 0 < common["incremental"]["high"]

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from idum.arrays import Floats, Indices, Integers, Matrix
+from idum_training.data.rows import SIDE_BY_SIDE
 from idum_training.models.context import FitContext
 from idum_training.models.ensemble import gaussian_process
 from idum_training.models.ensemble.baseline import Baseline
@@ -34,7 +35,7 @@ from idum_training.models.ensemble.regression import (
 from idum_training.models.ensemble.settings import EnsembleSettings
 from idum_training.models.ensemble.stacking import Stack, stack
 from idum_training.models.ensemble.terms import Layout
-from idum_training.nuisance.trees import SIDE_BY_SIDE, Forest
+from idum_training.nuisance.trees import Forest
 
 ODDS = {"regression": 2.0, "hinged_regression": 3.0, "gaussian_process": 12.0, "trees": 1.0}
 """How much each teacher is trusted before its held-out loss is known."""
