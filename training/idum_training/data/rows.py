@@ -40,13 +40,23 @@ type Rows = Matrix | Widened
 
 def each_fold(predict: Callable[[int, Matrix], Floats], x: Rows, fold: Integers) -> Floats:
     """Each row's out-of-fold prediction: `predict(k, rows)` is called on the rows of fold k."""
+    return by_fold(lambda k, rows: predict(k, x[rows]), fold, CHUNK_ROWS)
+
+
+def by_fold(
+    predict: Callable[[int, Indices], Floats],
+    fold: Integers,
+    chunk_rows: int,
+    start_thread: Callable[[], None] | None = None,
+) -> Floats:
+    """Each row's result from `predict(k, rows)`, where k is its fold. Chunks run side by side."""
     chunks = [
         (k, rows)
         for k in range(fold.max() + 1)
-        for rows in np.array_split(np.flatnonzero(fold == k), 1 + len(fold) // CHUNK_ROWS // 4)
+        for rows in np.array_split(np.flatnonzero(fold == k), 1 + (fold == k).sum() // chunk_rows)
     ]
-    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
-        joined = np.concatenate(list(pool.map(lambda each: predict(each[0], x[each[1]]), chunks)))
+    with ThreadPoolExecutor(SIDE_BY_SIDE, initializer=start_thread) as pool:
+        joined = np.concatenate(list(pool.map(lambda chunk: predict(*chunk), chunks)))
     result = np.empty_like(joined)
     result[np.argsort(fold, kind="stable")] = joined
     return result

@@ -26,6 +26,7 @@ from idum_training.models.ensemble.hinge import Hinge
 from idum_training.models.ensemble.least_squares import Block, fit_blocks, inverse_variances
 from idum_training.models.ensemble.rules import Rule
 from idum_training.models.ensemble.terms import Family, Layout, Terms, choose_terms
+from idum_training.nuisance.r_loss import fit_constant_effects
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,6 @@ class Regression:
     coefficients: Sequence[Tensor]
     covariance_roots: Sequence[Tensor]
     """For each contrast, its rows of a root of the effects' joint posterior covariance."""
-
     hinge: Hinge | None
     """If there is one, the first contrast goes through it."""
 
@@ -145,7 +145,7 @@ def fit_regression(
     given = evidence.treatment_residual
     residual = evidence.y - evidence.expected
     regressors = given * scale[:, None]
-    rough = _least_squares(regressors, residual, evidence.precision)
+    rough = fit_constant_effects(residual[:, None], regressors, evidence.precision)[0][:, 0]
     errors = residual - regressors @ rough
     weight = evidence.weight / link.variance(evidence.y - errors)
     weight = inverse_variances(weight, errors) * evidence.relevance
@@ -159,11 +159,13 @@ def fit_regression(
     uplift = np.outer(scale, rough)
     if start is not None:
         gates[:, 0] = start.hinge.slope(start.total)
-        offset = start.hinge(start.total) - gates[:, 0] * start.total
-        uplift = np.outer(start.hinge(start.total), contrasts[:, 0])
+        bent = start.hinge(start.total)
+        offset = bent - gates[:, 0] * start.total
+        uplift = np.outer(bent, contrasts[:, 0])
         residual = residual - offset * (given @ contrasts[:, 0])
         gated = regressors * gates[:, :1]
-        errors = residual - gated @ _least_squares(gated, residual, weight)
+        levels, _ = fit_constant_effects(residual[:, None], gated, weight)
+        errors = residual - gated @ levels[:, 0]
 
     layout = layout.with_baseline(baseline.importance)
     terms, blocks = [], []
@@ -219,8 +221,3 @@ def fit_regression(
     roots = root[widths[0] :, widths[0] :].split(widths[1:])
     hinge = None if start is None else start.hinge
     return Regression(baseline, contrasts, terms, coefficients, roots, hinge)
-
-
-def _least_squares(regressors: Floats, residual: Floats, weight: Floats) -> Floats:
-    weighted = regressors.T * weight
-    return np.linalg.lstsq(weighted @ regressors, weighted @ residual)[0]

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from idum.arrays import Floats, Indices, Integers, Matrix
-from idum_training.data.rows import SIDE_BY_SIDE
+from idum_training.data.rows import SIDE_BY_SIDE, by_fold
 from idum_training.models.context import FitContext
 from idum_training.models.ensemble import gaussian_process
 from idum_training.models.ensemble.baseline import Baseline
@@ -222,18 +222,13 @@ def side_by_side[Item, Result](
     job: Callable[[Item], Result], items: Iterable[Item]
 ) -> list[Result]:
     """Each member's steps are too small to share between threads, so members share the cores."""
-    with ThreadPoolExecutor(SIDE_BY_SIDE, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+    with ThreadPoolExecutor(SIDE_BY_SIDE, initializer=_one_torch_thread) as pool:
         return list(pool.map(job, items))
 
 
 def _held_out(fold: Integers, predict: Callable[[int, Indices], Floats]) -> Floats:
-    """Each row's result from `predict(k, rows)`, where k is its fold."""
-    chunks = [
-        (k, rows)
-        for k in range(fold.max() + 1)
-        for rows in np.array_split(np.flatnonzero(fold == k), 1 + (fold == k).sum() // CHUNK_ROWS)
-    ]
-    joined = np.concatenate(side_by_side(lambda chunk: predict(*chunk), chunks))
-    result = np.empty_like(joined)
-    result[np.argsort(fold, kind="stable")] = joined
-    return result
+    return by_fold(predict, fold, CHUNK_ROWS, _one_torch_thread)
+
+
+def _one_torch_thread() -> None:
+    torch.set_num_threads(1)
