@@ -121,14 +121,17 @@ def _answers(
     That is one member's posterior variance, plus how much all the teachers disagree.
     """
     lessons = [member.teach(x, columns) for member in teachers.members]
-    outcomes = [teachers.outcomes(k, lesson, propensity) for k, lesson in enumerate(lessons)]
+    outcomes = [
+        teachers.outcomes(k, lesson, propensity, teachers.widening)
+        for k, lesson in enumerate(lessons)
+    ]
     first = teachers.members[0]
     shares = np.concatenate([stack.weights for stack in teachers.stacks]) + 1e-9
     responses = np.hstack([lesson.responses for lesson in lessons])
     gaps = responses - np.average(responses, 1, shares)[:, None]
     disagreement = np.outer(np.average(gaps**2, 1, shares), first.strength**2)
     variance = UNMODELLED * first.regression.variance(lessons[0].users) + disagreement
-    return np.mean(outcomes, 0), variance
+    return np.average(outcomes, 0, teachers.shares), variance
 
 
 def _steps(teachers: Teachers, numbers: int) -> list[Step]:

@@ -39,6 +39,10 @@ def fit_effect_trees(
 
 
 def tree_response(trees: Forest, fold: int, x: Matrix, users: Users, link: Link) -> Floats:
-    """[rows], in the outcome's units, from the trees that never saw `fold`."""
+    """[rows], in the outcome's units, from the trees that never saw `fold`.
+
+    For the fold after the last, which has no rows, it is the mean of every fold's trees.
+    """
     wide = np.column_stack([x, users.columns[:, -1].numpy()])
-    return link.spread * users.scale.numpy() * trees.predict(fold, wide)
+    folds = [fold] if fold < len(trees.boosters) else range(fold)
+    return link.spread * users.scale.numpy() * np.mean([trees.predict(k, wide) for k in folds], 0)

@@ -2,11 +2,10 @@
 
     y = mu0(x) + s(x) * sum over contrasts b of C[arm, b] * g_b(x)
 
-`s` is the outcome's standard deviation at the user's baseline, so a constant g lies between an
-additive effect and a multiplicative one. Rules are not scaled by it. Fitting mu0 and the effect
-together lets the control rows show that a feature matters only under an offer, which an R-learner
-cannot use. The propensity is among mu0's terms, or shrinkage would pass confounding on to the
-effect (Hahn, Murray and Carvalho, 2020).
+`s` grows with the user's baseline, as `scaling` explains. Rules are not scaled by it.
+Fitting mu0 and the effect together lets the control rows show that a feature matters only under an
+offer, which an R-learner cannot use. The propensity is among mu0's terms, or shrinkage would pass
+confounding on to the effect (Hahn, Murray and Carvalho, 2020).
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,10 +38,12 @@ class Users:
     """[rows]: s(x)"""
 
     @classmethod
-    def of(cls, columns: Tensor, predicted: Floats, baseline: Baseline) -> Self:
-        """`predicted` [rows] is a baseline's output for them."""
+    def of(
+        cls, columns: Tensor, predicted: Floats, baseline: Baseline, power: Floats | float
+    ) -> Self:
+        """`predicted` [rows] is a baseline's output for them, and `power` is that in s(x)."""
         rank = np.interp(predicted, baseline.quantiles, ndtri(QUANTILES))
-        scale = baseline.link.variance(baseline.link.inverse(predicted)) ** 0.5
+        scale = baseline.link.variance(baseline.link.inverse(predicted)) ** power
         joined = torch.cat([columns, torch.tensor(rank).float()[:, None]], 1)
         return cls(joined, torch.tensor(scale).float())
 

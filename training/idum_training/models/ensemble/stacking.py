@@ -13,21 +13,30 @@ TEMPERING = 0.15
 """A teacher's share grows with its held-out likelihood, to this power: close ones are averaged."""
 SHARE_SPREAD, SCALE_SPREAD = 0.15, 0.3
 """How far one weight, and all together, are expected to lie from those shares."""
+MOST_WIDENING = 1.4
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Call it with each teacher's effect [rows, teachers] to get the blend [rows]."""
+    """Call it with each teacher's effects [rows, teachers] to get the blend [rows]."""
 
     level: float
     weights: Floats
 
-    def __call__(self, effects: Floats) -> Floats:
-        return self.level + effects @ self.weights
+    def __call__(self, effects: Floats, widening: float = 1.0) -> Floats:
+        """`effects` are centred. `widening` stretches the differences between users."""
+        return self.level + widening * effects @ self.weights
 
-    def about(self, centres: Floats) -> Stack:
-        """For effects from which `centres` [teachers] have not yet been taken."""
-        return Stack(self.level - float(centres @ self.weights), self.weights)
+
+def widening_of_mean(blends: Floats, shares: Floats, weight: Floats) -> float:
+    """By how much the members' mean understates the differences between users.
+
+    Each member is shrunk for its own noise, some of which cancels in the mean. If each is
+    calibrated, its covariance with the true effect is its own variance. So the truth's slope on
+    the mean is known without any outcome. `blends` [members, rows] are centred under `weight`.
+    """
+    variance = (shares @ blends) ** 2 @ weight
+    return float(np.clip(shares @ (blends**2 @ weight) / (variance + 1e-30), 1, MOST_WIDENING))
 
 
 def stack(

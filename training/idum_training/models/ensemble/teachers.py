@@ -2,7 +2,7 @@
 
 Member k learns its terms, coefficients and trees from the rows outside fold k. Its number of trees,
 its weights and its level come from the other members' held-out rows, so fold k never judges a
-choice that was made on it.
+choice that was made on it. A small log has one more member, which learns from every row.
 
 Every teacher has a say in the first contrast, who responds. Which arm suits whom is left to the
 regression, which knows how little a log may say of that.
@@ -32,14 +32,17 @@ from idum_training.models.ensemble.regression import (
     adjusters_for,
     fit_regression,
 )
+from idum_training.models.ensemble.scaling import effect_power
 from idum_training.models.ensemble.settings import EnsembleSettings
-from idum_training.models.ensemble.stacking import Stack, stack
+from idum_training.models.ensemble.stacking import Stack, stack, widening_of_mean
 from idum_training.models.ensemble.terms import Layout
 from idum_training.nuisance.trees import Forest
 
 ODDS = {"regression": 2.0, "hinged_regression": 3.0, "gaussian_process": 12.0, "trees": 1.0}
 """How much each teacher is trusted before its held-out loss is known."""
 HINGED_STEPS = 2
+WHOLE_ROWS = 50_000
+"""On a larger log, a member that sees every row adds too little to be worth its time."""
 CHUNK_ROWS = 4_096
 CENTRING_ROWS = 2_000
 
@@ -62,6 +65,7 @@ class Member:
     """The teachers that never saw one fold."""
 
     fold: int
+    power: float
     plain: Regression
     hinged: Regression | None
     process: GaussianProcess | None
@@ -85,7 +89,7 @@ class Member:
     def teach(self, x: Matrix, columns: Tensor) -> Lesson:
         baseline = self.regression.baseline
         predicted = baseline(columns)
-        users = Users.of(columns, predicted, baseline)
+        users = Users.of(columns, predicted, baseline, self.power)
         components = self.regression.components(users)
         responses = [components[:, 0]]
         if self.hinged is not None:
@@ -106,6 +110,12 @@ class Teachers:
 
     members: list[Member]
     stacks: list[Stack]
+    centres: Floats
+    """[members, teachers]: the mean of each one's responses."""
+    shares: Floats
+    """[members]: in the mean that is served."""
+    widening: float
+    """Of that mean."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -113,10 +123,13 @@ class Teachers:
         weights = np.mean([each.weights for each in self.stacks], 0)
         return dict(zip(self.members[0].teachers, weights.tolist(), strict=True))
 
-    def outcomes(self, fold: int, lesson: Lesson, propensity: Floats) -> Floats:
+    def outcomes(
+        self, fold: int, lesson: Lesson, propensity: Floats, widening: float = 1.0
+    ) -> Floats:
         """[rows, 1 + arms]: a member's expected outcome under each arm, control first."""
         member = self.members[fold]
-        uplift = np.outer(self.stacks[fold](lesson.responses), member.strength) + lesson.rest
+        response = self.stacks[fold](lesson.responses - self.centres[fold], widening)
+        uplift = np.outer(response, member.strength) + lesson.rest
         control = lesson.expected - (propensity[:, 1:] * uplift).sum(1)
         if member.regression.baseline.link.kind != "real":
             control = np.maximum(control, lesson.expected / 10)
@@ -136,7 +149,8 @@ class Teachers:
 def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     evidence = Evidence.of(context)
     layout = Layout.of(context.inputs, evidence.columns)
-    folds = range(context.spec.members)
+    whole = len(evidence.y) <= WHOLE_ROWS
+    folds = range(context.spec.members + whole)
     link = evidence.link
 
     baselines = side_by_side(lambda k: Baseline.fit(evidence.without(k), layout), folds)
@@ -148,14 +162,19 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
         outcomes = _held_out(evidence.fold, lambda k, rows: fitted[k](evidence.columns[rows]))
         evidence = evidence.with_best_mix((evidence.propensity * outcomes).sum(1))
 
-    users = Users.of(evidence.columns, predicted, baselines[0])
+    doses = Doses.of(context.log.arms)
+    expected = link.inverse(predicted)
+    powers = side_by_side(
+        lambda k: effect_power(evidence.without(k), expected[evidence.fold != k], doses.shape),
+        folds,
+    )
+    users = Users.of(evidence.columns, predicted, baselines[0], np.take(powers, evidence.fold))
     by_trees, _, _ = link.linearised(context.nuisance.expected[evidence.row, 0])
     adjusters = adjusters_for(evidence.propensity, by_trees - predicted)
-    doses = Doses.of(context.log.arms)
 
     def fit_on(k: int, earlier: Regression | None = None) -> Regression:
         rows = np.flatnonzero(evidence.fold != k)
-        own = users.take(rows)
+        own = Users.of(evidence.columns[rows], predicted[rows], baselines[0], powers[k])
         start = None if earlier is None else Start.of(earlier, own, response[rows])
         return fit_regression(
             evidence.take(rows), own, adjusters[rows], baselines[k], layout, doses, start
@@ -173,7 +192,7 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     if context.log.joined or len(doses.shape) > 1:
         response = _held_out(evidence.fold, lambda k, rows: plain[k].sums(users.take(rows))[:, 0])
         hinged = side_by_side(with_hinge, folds)
-    members = [Member(k, plain[k], hinged[k], processes[k]) for k in folds]
+    members = [Member(k, powers[k], plain[k], hinged[k], processes[k]) for k in folds]
     rest, responses = _held_out_lessons(members, evidence)
     strengths = np.array([member.strength for member in members])
     regressor = (evidence.treatment_residual * strengths[evidence.fold]).sum(1)
@@ -205,7 +224,10 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
         )
         for k in folds
     ]
-    return Teachers(members, [each.about(centres[k]) for k, each in enumerate(stacks)])
+    shares = np.full(len(members), 1 / context.spec.members / (1 + whole))
+    shares[context.spec.members :] = 1 / 2
+    blends = np.array([(lessons[k].responses - centres[k]) @ stacks[k].weights for k in folds])
+    return Teachers(members, stacks, centres, shares, widening_of_mean(blends, shares, leverage))
 
 
 def _held_out_lessons(members: Sequence[Member], evidence: Evidence) -> list[Floats]:
