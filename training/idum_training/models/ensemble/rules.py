@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import lightgbm
 from torch import Tensor
 
-from idum_training.nuisance.trees import lightgbm_parameters
+from idum_training.nuisance.trees import least_leaf_weight, lightgbm_parameters
 
 DEPTH = 3
 
@@ -31,6 +31,7 @@ def find_rules(columns: Tensor, score: Tensor, information: Tensor, trees: int) 
     parameters = lightgbm_parameters(len(weight)) | {
         "learning_rate": 0.6,
         "num_leaves": 6,
+        "min_sum_hessian_in_leaf": least_leaf_weight(score.numpy()),
         "max_depth": DEPTH,
         "feature_fraction": 1.0,
         "max_bin": 255,
