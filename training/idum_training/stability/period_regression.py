@@ -27,6 +27,10 @@ PICKED = 0.4
 """Scales a shared term for having been picked, since a model may know more than these trees do."""
 FEWEST_ROWS = 100
 MOST_INPUTS = 60
+ARM_INPUTS = 30
+OWN_SLOPES = 0.2
+"""Scales each arm's own slopes. Without them, a turn from one offer to another that suits other
+users would pass for a change in the effect."""
 KNOTS = (0.25, 0.5, 0.75, 0.9)
 VARIANCE_BINS = 8
 
@@ -36,7 +40,7 @@ class PeriodRegression:
     """Each period's normal equations, with its own baseline terms integrated out.
 
     The columns are the effect's level, its strength and the features' slopes on it; then each arm's
-    own curve; then the baseline's shared terms. The outcome is in units of its spread.
+    own curve and slopes; then the baseline's shared terms. The outcome is in units of its spread.
     """
 
     gram: Floats
@@ -140,7 +144,8 @@ def _sums(log: Log, shapes: _Shapes, rows: Integers, x: Floats) -> tuple[Floats,
     dose = shapes.strength[log.arm[rows]]
     expected_dose = _chances(log)[rows] @ shapes.strength
     bent = x * level_and_strength[:, 1:]  # A slope may differ between the best users and the rest.
-    by_arm = [curve * (log.arm[rows] == arm)[:, None] for arm in range(1, len(shapes.strength))]
+    of_arm = np.hstack([curve, OWN_SLOPES * x[:, :ARM_INPUTS]])
+    by_arm = [of_arm * (log.arm[rows] == arm)[:, None] for arm in range(1, len(shapes.strength))]
     picked = PICKED * (expected_dose - expected_dose.sum() / max(len(rows), 1))
     by_dose = dose[:, None] * np.column_stack([level_and_strength, x, bent, picked])
     of_effect = np.hstack([by_dose, *by_arm])
