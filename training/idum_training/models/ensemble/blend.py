@@ -22,7 +22,7 @@ from idum_training.models.trained import Trained
 DISTILLATION_ROWS = 24_000
 SWAPPED_SHARE = 0.3
 MOST_STEPS = 32
-UNMODELLED = 1.3
+UNMODELLED = 1.8
 """The regression's posterior variance is widened by this, for shapes that it has no term for."""
 
 
