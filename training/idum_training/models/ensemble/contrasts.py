@@ -99,6 +99,30 @@ class Doses:
         return np.copysign(1, self.shape @ score) * effects + 2 * level_variance**0.5 * self.shape
 
 
+def turned_to_differences(
+    contrasts: Floats, regressors: Floats, columns: Floats, weight: Floats, errors: Floats
+) -> Floats:
+    """The contrasts, with the later ones turned so that users differ most in the second.
+
+    Unrelated arms have no order to go by. If one suits other users than the rest, that would be
+    spread over several contrasts, and too faint in each. `regressors` is [rows, arms], `columns`
+    [rows, columns], and `errors` [rows] are what the first contrast leaves.
+    """
+    later = regressors @ contrasts[:, 1:]
+    information = (later.T * weight) @ later
+    information += (1e-9 * information.trace() + 1e-30) * np.eye(len(information))
+    whitening = np.linalg.inv(np.linalg.cholesky(information)).T
+    later = later @ whitening
+    leverage = weight * (later**2).sum(1) + 1e-30
+    columns = columns - np.average(columns, 0, leverage)
+    columns /= np.sqrt(np.average(columns**2, 0, leverage) + 1e-9)
+    scores = (later.T * weight * errors) @ columns
+    beyond_chance = (1 - len(scores) / ((scores**2).sum(0) + 1e-30)).clip(0)
+    axes = np.linalg.eigh(scores * beyond_chance @ scores.T)[1][:, ::-1]
+    turned = contrasts[:, 1:] @ whitening @ axes
+    return np.column_stack([contrasts[:, 0], turned / np.sqrt(np.mean(turned**2, 0))])
+
+
 def _numbers_in(labels: tuple[str, ...]) -> tuple[float, ...] | None:
     """Each label's one number, if the labels are otherwise the same."""
     parts = [re.fullmatch(r"(\D*)(\d{1,9}(?:\.\d+)?)(\D*)", label) for label in labels]

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from idum.arrays import Floats, Indices
 from idum_training.models.ensemble.baseline import QUANTILES, Baseline
-from idum_training.models.ensemble.contrasts import Doses
+from idum_training.models.ensemble.contrasts import Doses, turned_to_differences
 from idum_training.models.ensemble.evidence import Evidence
 from idum_training.models.ensemble.hinge import Hinge
 from idum_training.models.ensemble.least_squares import Block, fit_blocks, inverse_variances
@@ -158,15 +158,19 @@ def fit_regression(
     gates = np.ones(given.shape)
     offset = np.zeros(len(scale))
     uplift = np.outer(scale, rough)
+    beyond_first = errors
     if start is not None:
         gates[:, 0] = start.hinge.slope(start.total)
         bent = start.hinge(start.total)
         offset = bent - gates[:, 0] * start.total
         uplift = np.outer(bent, contrasts[:, 0])
-        residual = residual - offset * (given @ contrasts[:, 0])
+        dose = given @ contrasts[:, 0]
         gated = regressors * gates[:, :1]
-        levels, _ = fit_constant_effects(residual[:, None], gated, weight)
-        errors = residual - gated @ levels[:, 0]
+        left = residual[:, None] - np.column_stack([offset, bent]) * dose[:, None]
+        errors, beyond_first = (left - gated @ fit_constant_effects(left, gated, weight)[0]).T
+        if doses.position is None and len(contrasts) > 2:
+            columns = users.columns.numpy()
+            contrasts = turned_to_differences(contrasts, regressors, columns, weight, beyond_first)
 
     layout = layout.with_baseline(baseline.importance)
     terms, blocks = [], []
@@ -174,7 +178,7 @@ def fit_regression(
         information = weight * regressor**2
         chosen = choose_terms(
             users.columns,
-            torch.tensor(weight * regressor * errors).float(),
+            torch.tensor(weight * regressor * (beyond_first if index else errors)).float(),
             torch.tensor(information).float(),
             layout,
             size=doses.size(index),
