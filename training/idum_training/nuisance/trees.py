@@ -15,9 +15,6 @@ from idum_training.data.rows import SIDE_BY_SIDE, Rows, Widened, each_fold, impo
 
 PATIENCE = 15
 PILOT_ROUNDS = 30
-LEAF_EVENTS = 30
-LARGEST_LEAST_LEAF = 0.2
-"""As a share of the log, so that one with very few events can still be split."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +50,6 @@ class Forest:
 def min_feature_gain(columns: int) -> float:
     """The gain, as a chi-squared, that the best of so many columns of noise is likely to reach."""
     return 10 + 2 * math.log(columns)
-
-
-def least_leaf_weight(score: Floats) -> float:
-    """The weight that a leaf needs to hold `LEAF_EVENTS`, where the rows' weights average 1.
-
-    `score` [rows] is each row's weight times its error. With a rare outcome a few rows carry it
-    all, and a leaf around a handful of lucky buyers would pass for a large effect. Events are
-    counted as Kish's effective sample size of the squared scores.
-    """
-    squares = np.square(score, dtype=np.float64)
-    events = squares.sum() ** 2 / (squares @ squares + 1e-300)
-    return float(len(score) * min(LEAF_EVENTS / (events + 1e-30), LARGEST_LEAST_LEAF))
 
 
 def lightgbm_parameters(rows: int) -> dict[str, Any]:

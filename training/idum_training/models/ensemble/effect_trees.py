@@ -9,7 +9,7 @@ from idum_training.models.ensemble.evidence import Evidence
 from idum_training.models.ensemble.regression import Users
 from idum_training.models.link import Link
 from idum_training.nuisance.r_loss import pseudo_outcomes
-from idum_training.nuisance.trees import Forest, cross_fit, least_leaf_weight
+from idum_training.nuisance.trees import Forest, cross_fit
 
 
 def fit_effect_trees(
@@ -34,7 +34,7 @@ def fit_effect_trees(
         bagging_fraction=0.5,
         bagging_freq=1,
         min_data_in_leaf=0,
-        min_sum_hessian_in_leaf=least_leaf_weight(weight * target) / 2,
+        min_sum_hessian_in_leaf=np.clip(len(target) / 100, 10, 200) / 2,
     )
 
 

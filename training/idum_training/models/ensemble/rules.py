@@ -1,14 +1,19 @@
 """Find the rules, such as "recency above 30 and the app", at which a response jumps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import lightgbm
+import numpy as np
 from torch import Tensor
 
-from idum_training.nuisance.trees import least_leaf_weight, lightgbm_parameters
+from idum.arrays import Flags, Floats, Matrix
+from idum_training.nuisance.trees import lightgbm_parameters
 
 DEPTH = 3
+ENOUGH_EVENTS = 30
+ROBUST_CHI_SQUARED = 20
+"""A rule whose users are expected to hold fewer events must reach this in a robust score test."""
 
 
 class Condition(NamedTuple):
@@ -18,6 +23,11 @@ class Condition(NamedTuple):
 
 
 Rule = tuple[Condition, ...]
+
+
+def meeting(rule: Rule, by_column: Matrix) -> Flags:
+    """[rows]: who meets every condition. `by_column` is [columns, rows]."""
+    return np.logical_and.reduce([(by_column[j] > cut) == above for j, cut, above in rule])
 
 
 def find_rules(columns: Tensor, score: Tensor, information: Tensor, trees: int) -> list[Rule]:
@@ -31,7 +41,6 @@ def find_rules(columns: Tensor, score: Tensor, information: Tensor, trees: int) 
     parameters = lightgbm_parameters(len(weight)) | {
         "learning_rate": 0.6,
         "num_leaves": 6,
-        "min_sum_hessian_in_leaf": least_leaf_weight(score.numpy()),
         "max_depth": DEPTH,
         "feature_fraction": 1.0,
         "max_bin": 255,
@@ -44,7 +53,29 @@ def find_rules(columns: Tensor, score: Tensor, information: Tensor, trees: int) 
         params=parameters,
     )
     grown = lightgbm.train(parameters, data, trees).dump_model()["tree_info"]
-    return list(dict.fromkeys(rule for tree in grown for rule in _nodes(tree["tree_structure"])))
+    found = dict.fromkeys(rule for tree in grown for rule in _nodes(tree["tree_structure"]))
+    return _beyond_luck(found, columns.numpy(), score.double().numpy(), weight.double().numpy())
+
+
+def _beyond_luck(
+    rules: Iterable[Rule], columns: Matrix, score: Floats, weight: Floats
+) -> list[Rule]:
+    """Without the rules that rest on a handful of lucky buyers.
+
+    The regression takes errors to be normal. With a rare outcome, ten buyers where two were
+    expected would then pass for a large effect. The log's events are counted as Kish's effective
+    sample size of the squared scores.
+    """
+    squares = score**2
+    expected_events = weight / weight.sum() * squares.sum() ** 2 / (squares @ squares + 1e-300)
+    kept = []
+    for rule in rules:
+        met = meeting(rule, columns.T)
+        few = min(met, ~met, key=lambda side: expected_events @ side)
+        plain = (score @ few) ** 2 > ROBUST_CHI_SQUARED * (squares @ few)
+        if plain or expected_events @ few >= ENOUGH_EVENTS:
+            kept.append(rule)
+    return kept
 
 
 def _nodes(node: dict[str, Any], path: Rule = ()) -> Iterator[Rule]:

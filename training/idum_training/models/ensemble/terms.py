@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from idum_training.models.ensemble.rules import DEPTH, Rule, find_rules
+from idum_training.models.ensemble.rules import DEPTH, Rule, find_rules, meeting
 from idum_training.models.inputs import Inputs
 
 MOST_COLUMNS = 250
@@ -109,10 +109,8 @@ class Terms:
         multiplied, sides = self.pairs.unique(return_inverse=True)
         factors = _squashed(by_column[multiplied]) - self.centre[multiplied, None]
         torch.mul(factors[sides[0]], factors[sides[1]], out=products)
-        numbers = by_column.numpy()
         for row, rule in zip(rules.numpy(), self.rules, strict=True):
-            met = [(numbers[j] > threshold) == above for j, threshold, above in rule]
-            row[:] = np.logical_and.reduce(met)
+            row[:] = meeting(rule, by_column.numpy())
         rules *= 2
         return terms
 
