@@ -1,7 +1,8 @@
 """What is believed of each offer's uplift: a mean and a standard deviation for each user.
 
-- An offer that has shown its effect has the model's shrunk uplift. Its doubt is the model's own,
-  or that of the line by which held-out rows shrank it, whichever is more.
+- An offer that has shown its effect has the model's uplift, shrunk by held-out rows as far as
+  they are sure. Its doubt is the model's own, or that of the line by which they shrank it,
+  whichever is more.
 - A prediction that held-out rows have not borne out is either right or worth nothing, and is
   believed as far as it is likely to be right.
 - An offer that the model has never seen borrows from those that it knows, by its cost.
@@ -18,6 +19,8 @@ from idum.allocation.calibration import ArmCalibration
 from idum.arrays import Flags, Floats
 from idum.scoring.scorer import Scores
 
+SURE_SLOPE_ERROR = 0.2
+"""At this error in its slope, half of a line's shrinking is undone."""
 SIBLING_ODDS = 3.0
 """The prior odds that an offer works as predicted, where another has shown its effect."""
 UNSUPPORTED_CREDIT = 0.5
@@ -41,7 +44,7 @@ def known_uplifts(
 
     If none has shown an effect, this is the belief given that they have one after all.
     """
-    slopes = [max(arm.slope, least_slope) for arm in arms if arm.shown]
+    slopes = [max(hopeful_slope(arm), least_slope) for arm in arms if arm.shown]
     credit = np.where(scores.supported, 1.0, UNSUPPORTED_CREDIT)
     if_right = shrunk.copy()
     doubt = np.empty_like(shrunk)
@@ -49,13 +52,23 @@ def known_uplifts(
         centred = scores.uplift[:, index] - arm.centre
         doubt[:, index] = np.hypot(arm.level_error, arm.slope_error * centred)
         if arm.shown:
-            if_right[:, index] += max(least_slope - arm.slope, 0) * centred
+            if_right[:, index] += (max(hopeful_slope(arm), least_slope) - arm.slope) * centred
         elif not arm.harms_on_average:
             if_right[:, index] = arm.centre + fmean(slopes or [1.0]) * centred
             credit[:, index] *= chance_of_working(arm) if slopes else 1.0
     if scores.uncertainty is not None:
         doubt = np.maximum(doubt, scores.uncertainty)
     return Uplifts(credit * if_right, np.sqrt(doubt**2 + credit * (1 - credit) * if_right**2))
+
+
+def hopeful_slope(arm: ArmCalibration) -> float:
+    """Its calibration's slope, drawn back towards 1 where held-out rows say little of it.
+
+    A single assignment must not count on a ranking that is unproven. A campaign should follow it:
+    among users who are in fact alike that costs little, and it is how the ranking gets proven.
+    """
+    unsure = arm.slope_error**2 / (arm.slope_error**2 + SURE_SLOPE_ERROR**2)
+    return arm.slope + unsure * (1 - arm.slope)
 
 
 def chance_of_working(arm: ArmCalibration) -> float:
