@@ -117,18 +117,6 @@ class Start:
         return cls(earlier.hinge or Hinge.for_effects(total), total, response)
 
 
-def adjusters_for(propensity: Floats, hidden: Floats) -> Floats:
-    """[rows, adjusters]: standardised terms of mu0 for confounders that it does not read.
-
-    `hidden` [rows] is what the nuisance trees, which read them, add to the baseline.
-    """
-    treated = (1 - propensity[:, 0]).clip(1e-3, 1 - 1e-3)
-    terms = np.column_stack([hidden, np.log(treated / (1 - treated)), propensity[:, 1:]])
-    terms = terms - terms.mean(0)
-    spread = terms.std(0)
-    return terms[:, spread > 1e-6] / spread[spread > 1e-6]
-
-
 def fit_regression(
     evidence: Evidence,
     users: Users,
@@ -149,7 +137,8 @@ def fit_regression(
     rough = fit_constant_effects(residual[:, None], regressors, evidence.precision)[0][:, 0]
     errors = residual - regressors @ rough
     weight = evidence.weight / link.variance(evidence.y - errors)
-    weight = inverse_variances(weight, errors) * evidence.relevance
+    unfaded = inverse_variances(weight, errors)
+    weight = unfaded * evidence.relevance
     compared = regressors if start is None else given * start.response[:, None]
     weighted = compared.T * weight
     contrasts = doses.contrasts(weighted @ compared, weighted @ residual)
@@ -197,6 +186,7 @@ def fit_regression(
     under_control = evidence.expected - (evidence.propensity[:, 1:] * uplift).sum(1)
     raw, under_control, slope = link.linearised(under_control)
     groups = [*baseline.terms.groups, *[(1, Family.BASELINE)] * adjusters.shape[1]]
+    weight = np.where(evidence.arm == 0, unfaded, weight)  # It is the effect that has moved.
     control = Block(groups, baseline.terms.passed_over, float(weight @ slope**2))
     coding = np.vstack([np.zeros(len(terms)), contrasts])
 

@@ -20,6 +20,7 @@ from idum.arrays import Floats, Indices, Integers, Matrix
 from idum_training.data.rows import SIDE_BY_SIDE, by_fold
 from idum_training.models.context import FitContext
 from idum_training.models.ensemble import gaussian_process
+from idum_training.models.ensemble.adjusters import adjusters_for
 from idum_training.models.ensemble.baseline import Baseline
 from idum_training.models.ensemble.contrasts import Doses
 from idum_training.models.ensemble.effect_trees import fit_effect_trees, tree_response
@@ -29,7 +30,6 @@ from idum_training.models.ensemble.regression import (
     Regression,
     Start,
     Users,
-    adjusters_for,
     fit_regression,
 )
 from idum_training.models.ensemble.scaling import effect_power
@@ -170,7 +170,7 @@ def fit_teachers(context: FitContext[EnsembleSettings]) -> Teachers:
     )
     users = Users.of(evidence.columns, predicted, baselines[0], np.take(powers, evidence.fold))
     by_trees, _, _ = link.linearised(context.nuisance.expected[evidence.row, 0])
-    adjusters = adjusters_for(evidence.propensity, by_trees - predicted)
+    adjusters = adjusters_for(evidence, predicted, by_trees - predicted, baselines[0].importance)
 
     def fit_on(k: int, earlier: Regression | None = None) -> Regression:
         rows = np.flatnonzero(evidence.fold != k)
