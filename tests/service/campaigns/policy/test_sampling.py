@@ -139,6 +139,15 @@ def test_a_prediction_is_believed_as_far_as_rows_bear_it_out():
     assert believed(0.037, supported=False)[0] == pytest.approx(believed(0.037)[0] / 2)
 
 
+@pytest.mark.parametrize(("error", "slope"), [(0.02, 0.21), (0.6, 0.92)])
+def test_a_ranking_is_followed_unless_held_out_rows_are_sure_that_it_is_weak(error, slope):
+    arm = ArmCalibration(True, False, 0.04, 0.04, 0.01, 0.2, error, Groups.single(0.04, 0.04, 0.01))
+    predicted = np.array([[0.04], [0.14]])
+    scores = Scores(np.zeros(2), predicted, np.zeros(2, bool), np.ones((2, 1), bool))
+    mean = known_uplifts([arm], scores, arm.shrunk(predicted)).mean
+    assert mean[:, 0] == pytest.approx([0.04, 0.04 + 0.1 * slope], abs=1e-3)
+
+
 def test_a_trial_goes_by_the_predictions_as_if_the_offers_worked():
     assert believed(-0.02, sibling_shown=False) == pytest.approx((0.04, 0.02))
 

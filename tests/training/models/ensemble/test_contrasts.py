@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from idum_training.data.arms import Arms
-from idum_training.models.ensemble.contrasts import Doses
+from idum_training.models.ensemble.contrasts import Doses, turned_to_differences
 
 SIZES = np.arange(1.0, 9.0)
 
@@ -40,3 +40,15 @@ def test_numbers_that_are_only_codes_do_not_force_a_curve():
     effects = np.array([0.1, 0.0, 0.08, 0.02])
     strength = contrasts(doses("1", "2", "3", "4"), effects)[0][:, 0]
     assert np.corrcoef(strength, effects)[0, 1] > 0.99
+
+
+def test_the_second_contrast_is_turned_to_the_arm_that_suits_other_users():
+    rng = np.random.default_rng(0)
+    given = np.eye(5)[rng.integers(5, size=20_000), 1:] - 0.2
+    columns = rng.normal(size=(len(given), 10))
+    errors = 0.5 * given[:, 1] * columns[:, 3] + rng.normal(size=len(given))
+    contrasts = Doses(np.ones(4), None).contrasts(given.T @ given, given.T @ given.sum(1))
+    turned = turned_to_differences(contrasts, given, columns, np.ones(len(given)), errors)
+    assert turned[:, 0] == pytest.approx(contrasts[:, 0])
+    assert abs(np.corrcoef(turned[:, 1], [0, 1, 0, 0])[0, 1]) > 0.95
+    assert abs(np.corrcoef(contrasts[:, 1], [0, 1, 0, 0])[0, 1]) < 0.85

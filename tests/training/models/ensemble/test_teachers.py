@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
 
+from idum_training.models.ensemble.stacking import widening_of_mean
 from idum_training.models.ensemble.teachers import fit_teachers
 from idum_training.models.registry import settings_for
 from tests.support.logs import experiment, prepare
@@ -103,6 +105,25 @@ def test_rows_that_are_no_longer_relevant_do_not_teach_the_effect():
     uplift = taught(frame, relevance=np.repeat([0.01, 1.0], 4_000))[:, 0]
     a = frame["a"].to_numpy()
     assert uplift[a > 0.3].mean() - uplift[a < -0.3].mean() == pytest.approx(0.3, abs=0.08)
+
+
+@pytest.mark.parametrize(("multiplies", "low", "high"), [(False, 0, 0.35), (True, 0.65, 1)])
+def test_the_log_says_whether_an_effect_adds_or_multiplies(multiplies, low, high):
+    frame, rng = users(15_000)
+    t = rng.integers(2, size=len(frame))
+    log_odds = -3 + 1.3 * frame["x0"].to_numpy()
+    chance = expit(log_odds + t) if multiplies else expit(log_odds) + 0.06 * t
+    context = prepare(frame.with_columns(t=t, y=rng.random(len(t)) < chance)).context(SETTINGS)
+    assert all(low <= member.power <= high for member in fit_teachers(context).members)
+
+
+def test_a_mean_of_calibrated_members_is_widened_until_it_is_calibrated_too():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=50_000)
+    members = (truth + rng.normal(0, 0.6, (4, len(truth)))) / 1.36
+    widening = widening_of_mean(members, np.full(4, 0.25), np.ones(len(truth)))
+    assert np.polyfit(widening * members.mean(0), truth, 1)[0] == pytest.approx(1, abs=0.01)
+    assert widening > 1.2
 
 
 def test_a_small_log_of_smooth_amounts_is_learnt_closely():
