@@ -18,7 +18,10 @@ from idum_service.campaigns.state import Boldness
 from idum_service.campaigns.terms import Terms
 
 DOUBT = 0.3
-LEAST_SLOPES = (0.6, 1.0, 1.4)
+LEAST_SLOPES = {0.6: 1.0, 1.0: 1.0, 1.4: 1 / 3}
+"""Each is tried if the demand so far is under this share of what would be enough to learn from.
+A slope above 1 spends on users whom the model itself expects to lose money, so it is a last resort.
+"""
 LEARNING_OFFERS = 4.0
 """A campaign with more offers than this, for each row's worth of evidence, is less bold."""
 UNKNOWN = 0.5
@@ -40,10 +43,10 @@ def boldness_for(manifest: Manifest, scores: Scores, terms: Terms) -> Boldness:
     if uncertainty is None or uncertainty.mean(0).max() < UNKNOWN * effect:
         return boldness
     enough = cost * min(offers, ENOUGH_OFFERS)
-    for slope in LEAST_SLOPES:
+    for slope, share in LEAST_SLOPES.items():
         options = options_from(manifest, scores, terms, boldness)
         demand = options.demand(options.top_rate()).resized(terms.audience).demand
-        if demand.sum() / UNIT >= enough:
+        if demand.sum() / UNIT >= share * enough:
             break
         boldness = Boldness(boldness.doubt, slope)
     return boldness
