@@ -27,8 +27,9 @@ def effect_power(evidence: Evidence, baseline: Floats, strength: Floats) -> floa
     variance = evidence.link.variance(baseline)
     given = evidence.treatment_residual @ strength
     residual = evidence.y - evidence.expected
-    weight = inverse_variances(evidence.precision * given**2, residual)
-    weight = evidence.precision * weight.sum() / (evidence.precision @ given**2 + 1e-30)
+    leverage = evidence.precision * given**2
+    noise = (leverage.sum() + 1e-30) / (inverse_variances(leverage, residual).sum() + 1e-30)
+    weight = evidence.precision / noise
     terms = _pilot_terms(evidence, given * variance**USUAL_POWER, residual, weight)
     spreads = np.append(LEVEL_SPREAD, np.full(terms.shape[1] - 1, SLOPE_SPREAD))
     log_odds = -(((POWERS - USUAL_POWER) / POWER_SPREAD) ** 2) / 2
@@ -46,11 +47,9 @@ def effect_power(evidence: Evidence, baseline: Floats, strength: Floats) -> floa
 def _pilot_terms(evidence: Evidence, regressor: Floats, residual: Floats, weight: Floats) -> Floats:
     """[rows, terms]: a constant, and the centred columns that seem to bear most on the effect."""
     information = weight * regressor**2
-    share = information / (information.sum() + 1e-30)
-    score = weight * regressor * residual
+    share = (information / (information.sum() + 1e-30)).astype(np.float32)
+    score = (weight * regressor * residual).astype(np.float32)
     columns = evidence.columns.numpy()
-    columns = columns - share.astype(np.float32) @ columns
-    tests = (score.astype(np.float32) @ columns) ** 2 / (
-        share.astype(np.float32) @ columns**2 + 1e-12
-    )
+    columns = columns - share @ columns
+    tests = (score @ columns) ** 2 / (share @ columns**2 + 1e-12)
     return np.column_stack([np.ones(len(columns)), columns[:, np.argsort(-tests)[:PILOT_COLUMNS]]])
