@@ -16,7 +16,7 @@ GROUPS = {"peers": list(LEARNERS), "nothing": []} | {name: [name] for name in ta
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.season", description=__doc__)
 parser.add_argument("--world", action="append", choices=WORLDS, help="default: all five")
-parser.add_argument("--seed", action="append", type=int, help="default: 3 and 4")
+parser.add_argument("--seed", action="append", type=int, help="default: 5 and 6")
 parser.add_argument(
     "--play",
     action="append",
@@ -34,7 +34,7 @@ parser.add_argument(
 )
 arguments = parser.parse_args()
 
-seeds = arguments.seed or ([3] if arguments.quick else [3, 4])
+seeds = arguments.seed or ([5] if arguments.quick else [5, 6])
 if set(seeds) & set(TUNING_SEEDS):
     parser.error(f"the peers are tuned on the seeds {list(TUNING_SEEDS)}; choose others")
 playing = {name for group in arguments.play or (OURS, "peers") for name in GROUPS[group]}

@@ -23,6 +23,8 @@ OWN_SPREADS = np.array([0, 2, 4, 8, 32])
 """The same, for each arm on its own."""
 SMOOTHNESS = 0.6
 """The length scale of a departure from that shape, as a share of the largest amount."""
+MOST_TURNED = 5
+"""Among more arms, `turned_to_differences` would find a direction in noise."""
 
 
 @dataclass(frozen=True)

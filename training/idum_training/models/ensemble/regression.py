@@ -19,7 +19,7 @@ from torch import Tensor
 
 from idum.arrays import Floats, Indices
 from idum_training.models.ensemble.baseline import QUANTILES, Baseline
-from idum_training.models.ensemble.contrasts import Doses, turned_to_differences
+from idum_training.models.ensemble.contrasts import MOST_TURNED, Doses, turned_to_differences
 from idum_training.models.ensemble.evidence import Evidence
 from idum_training.models.ensemble.hinge import Hinge
 from idum_training.models.ensemble.least_squares import Block, fit_blocks, inverse_variances
@@ -157,7 +157,7 @@ def fit_regression(
         gated = regressors * gates[:, :1]
         left = residual[:, None] - np.column_stack([offset, bent]) * dose[:, None]
         errors, beyond_first = (left - gated @ fit_constant_effects(left, gated, weight)[0]).T
-        if doses.position is None and len(contrasts) > 2:
+        if doses.position is None and 2 < len(contrasts) <= MOST_TURNED:
             columns = users.columns.numpy()
             contrasts = turned_to_differences(contrasts, regressors, columns, weight, beyond_first)
 
