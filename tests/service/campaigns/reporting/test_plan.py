@@ -43,7 +43,10 @@ def test_a_campaign_does_what_its_plan_promised(light_desk, terms):
     paid = made["cost"] * (made["baseline"] + made["effect"] if deferred else 1)
     assert promised["offers"] == pytest.approx(len(made), rel=0.1)
     explored = (made["reason"] == "explore").sum()
-    assert promised["explored"] == pytest.approx(explored, abs=0.1 * explored + 3 * explored**0.5)
+    luck = 0.1 * explored + 3 * explored**0.5
+    # Held-out predictions are less sharp than the served ones, so more decisions look close.
+    blur = 0 if "explore" in terms else 0.4 * explored
+    assert explored - luck <= promised["explored"] <= explored + luck + blur
     assert promised["reserved"] == pytest.approx(made["cost"].sum(), rel=0.1)
     assert promised["paid"] == pytest.approx(paid.sum(), rel=0.1)
     # The model's one log has its luck, which a 95% interval misses one time in twenty.
