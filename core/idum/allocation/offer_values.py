@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idum.allocation.calibration import calibrations
-from idum.allocation.money import UNIT, cost_units
-from idum.allocation.rule import Offer
-from idum.arrays import Floats, Integers
+from idum.allocation.costs import expected_cost
+from idum.allocation.limits import Restrictions
+from idum.allocation.money import UNIT
+from idum.allocation.offer import Offer
+from idum.arrays import Flags, Floats, Integers
 from idum.bundle.manifest import Manifest
-from idum.errors import IdumError, quoted
 from idum.scoring.scorer import Scores
 
-RULED_OUT = ("no_uplift", "unsupported", "unprofitable")
+RULED_OUT = ("ineligible", "no_uplift", "unsupported", "unprofitable")
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class OfferValues:
         offers: Mapping[str, Offer],
         value: float | None,
         force: bool = False,
+        corrections: Floats | None = None,
     ) -> Self:
         """An arm that showed no effect has no gain. If none did, `force` goes by raw scores.
 
         With a value, an offer must pay even if its uplift is one standard error lower.
         Otherwise a coupon that just fails to pay would, on a lucky log, go to everyone.
+        `corrections` [offers] multiply the expected costs.
         """
         scores = scores.for_arms(manifest, offers)
         predicted = scores.uplift
@@ -57,14 +60,24 @@ class OfferValues:
                 doubt[:, index] = arm.error(predicted[:, index])
         believed = predicted if forced else uplift
 
-        costs = _expected_costs(manifest, offers, scores.baseline, predicted, uplift)
+        costs = _expected_costs(manifest, offers, scores, uplift)
+        if corrections is not None:
+            costs = np.ceil(costs * corrections).astype(np.int64)
         helps = (believed > 0) & (predicted > 0)
         allowed = helps & scores.supported
         gains = believed if value is None else value * believed - costs / UNIT
         pays = allowed if value is None else allowed & (gains > value * doubt)
         hurdles = (helps, allowed, pays)
         passed = np.array([np.asfortranarray(test).any(1) for test in hurdles]).sum(0, np.int8)
-        return cls(uplift, np.where(pays, gains, 0.0), costs, passed)
+        return cls(uplift, np.where(pays, gains, 0.0), costs, passed + np.int8(1))
+
+    def restricted(self, rules: Restrictions, eligible: Flags) -> OfferValues:
+        """With no gain for users who are not `eligible`, or from offers below `min_return`."""
+        if rules.min_return is None and eligible.all():
+            return self
+        gains = self.gains * rules.returns_enough(self.gains, self.costs) * eligible[:, None]
+        hurdles = np.where(gains.any(1), self.passed, self.passed.clip(0, len(RULED_OUT) - 1))
+        return OfferValues(self.uplift, gains, self.costs, hurdles * eligible)
 
     @property
     def ruled_out(self) -> list[str]:
@@ -76,31 +89,19 @@ class OfferValues:
 
 
 def face_costs(offers: Mapping[str, Offer]) -> Integers:
-    """[offers]: what each costs when it is used, in units of money."""
-    return np.array([cost_units(offer.cost) for offer in offers.values()], np.int64)
+    """[offers]: the most that each can cost, in units of money. 0 for one that has no cap."""
+    return np.array([offer.face or 0 for offer in offers.values()], np.int64)
 
 
 def _expected_costs(
-    manifest: Manifest,
-    offers: Mapping[str, Offer],
-    baseline: Floats,
-    predicted: Floats,
-    shrunk: Floats,
+    manifest: Manifest, offers: Mapping[str, Offer], scores: Scores, shrunk: Floats
 ) -> Integers:
     """Doubt about an uplift lowers its gain, and never the cost of those who would convert."""
-    face = face_costs(offers)
-    deferred = [offer.deferred for offer in offers.values()]
-    if not any(deferred):
-        return np.broadcast_to(face, predicted.shape)
-    if manifest.outcome_kind != "binary":
-        raise IdumError(
-            "An offer charged on conversion needs a model of a yes/no outcome; "
-            f"{quoted(manifest.outcome)} is an amount."
-        )
-    if manifest.lower_is_better:
-        raise IdumError(
-            "An offer charged on conversion needs a model of conversions; "
-            f"{quoted(manifest.outcome)} is an outcome to avoid. Charge the offer on issue."
-        )
-    converts = (baseline[:, None] + np.maximum(predicted, shrunk)).clip(0, 1)
-    return np.where(deferred, np.ceil(face * converts).astype(np.int64), face)
+    if not any(offer.deferred for offer in offers.values()):
+        return np.broadcast_to(face_costs(offers), shrunk.shape)
+    outcomes = scores.baseline[:, None] + np.maximum(scores.uplift, shrunk)
+    costs = np.empty(shrunk.shape, np.int64)
+    for index, (name, offer) in enumerate(offers.items()):
+        learnt = scores.learnt_cost(index)
+        costs[:, index] = expected_cost(manifest, name, offer, outcomes[:, index], learnt)
+    return costs

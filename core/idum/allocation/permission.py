@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from idum.allocation.calibration import calibrations
-from idum.allocation.rule import Offer, Rule
+from idum.allocation.offer import Offer
+from idum.allocation.rule import Rule
 from idum.bundle.arms import scored_arms
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, listed, quoted

@@ -2,35 +2,23 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from idum.allocation.limits import Restrictions
 from idum.allocation.money import Money
+from idum.allocation.offer import Offer, cheapest_first
 from idum.bundle.arms import arm_named, scored_arms
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, explained, quoted
-
-
-class Offer(BaseModel):
-    """An arm with a cost."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    cost: Money
-    charged: Literal["on_issue", "on_conversion"] = "on_issue"
-
-    @property
-    def deferred(self) -> bool:
-        return self.charged == "on_conversion"
-
 
 Amount = Decimal | float | str
 OfferCosts = Mapping[str, Amount | Offer | Mapping[str, Amount]]
 """Each arm's name, and its cost or its whole offer."""
 
 
-class Rule(BaseModel):
+class Rule(Restrictions):
     """The offers on hand, and the limits on giving them out."""
 
     model_config = ConfigDict(extra="forbid")
@@ -97,4 +85,4 @@ class Rule(BaseModel):
             if arm in joined:
                 raise IdumError(f"The arm {quoted(arm)} is offered twice.")
             joined[arm] = offer
-        return dict(sorted(joined.items(), key=lambda item: (item[1].cost, item[0])))
+        return cheapest_first(joined)

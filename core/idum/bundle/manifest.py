@@ -59,6 +59,9 @@ class Manifest(BaseModel):
     outcome_kind: OutcomeKind
     lower_is_better: bool = False
     """The outcome is such as churn. Uplift is then its fall; the baseline is still its level."""
+    cost_errors: dict[str, float] | None = None
+    """For each arm whose cost was learnt: the relative standard error of what the model says that
+    the arm costs in all, among the users who gain most by it."""
     seed: int
     settings: TrainingSettings
     rows: int

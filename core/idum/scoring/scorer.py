@@ -45,6 +45,15 @@ class Scores:
     """[users, axes]: IDUM's masked code, for drift."""
     uncertainty: Floats | None = None
     """[users, arms]: the standard deviation of each uplift's error. Format 1 does not give it."""
+    cost: Floats | None = None
+    """[users, arms]: the discount that each arm is expected to cost, if the model has learnt that.
+    The whole column of an arm whose cost no log recorded is NaN."""
+
+    def learnt_cost(self, arm: int) -> Floats | None:
+        """[users], or None if the model has not learnt that arm's cost."""
+        if self.cost is None or np.isnan(self.cost[:1, arm]).any():
+            return None
+        return self.cost[:, arm]
 
     def __getitem__(self, users: slice) -> Self:
         return replace(self, **{k: v[users] for k, v in vars(self).items() if v is not None})

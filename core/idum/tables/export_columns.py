@@ -7,6 +7,8 @@ PREFIX = "idum_"
 """A column that starts so is bookkeeping, and never a feature."""
 PROPENSITY = "propensity"
 DECIDED = f"{PREFIX}decided"
+DISCOUNT = f"{PREFIX}discount"
+"""What the user's offer really cost. Blank where that is not known."""
 
 
 def chance_column(arm: str) -> str:

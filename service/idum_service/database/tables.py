@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0004"
+REVISION = "0005"
 metadata = sa.MetaData()
 installation = sa.Table(
     "installation",
@@ -60,8 +60,35 @@ decisions = sa.Table(
     sa.Column("baseline", sa.Double),
     # The user was turned away for want of money, and this is their second decision.
     sa.Column("reconsidered", sa.Boolean, nullable=False, server_default=sa.false()),
+    # What outcomes or orders said that the offer really cost.
+    sa.Column("reported_cost", sa.BigInteger),
+    # In a campaign with limits: a bit for each limit whose `where` the user meets.
+    sa.Column("within_limits", sa.LargeBinary),
+    # There too: what each offer would gain and cost, for the forecast. It is erased with the user.
+    sa.Column("prospects", sa.LargeBinary),
     sa.UniqueConstraint("key", "campaign", name="one_decision"),
     sa.Index("decisions_in_time", "campaign", "decided"),
+)
+# The discounts that checkout was granted. A cancelled one stays, so that it is not paid again.
+redemptions = sa.Table(
+    "redemptions",
+    metadata,
+    sa.Column("campaign", sa.Integer, primary_key=True),
+    # The keyed hash of the order's id.
+    sa.Column("order_key", sa.LargeBinary, primary_key=True),
+    # The decision's serial.
+    sa.Column("decision", sa.BigInteger, nullable=False),
+    sa.Column("redeemed", sa.Double, nullable=False),
+    sa.Column("basket", sa.BigInteger, nullable=False),
+    sa.Column("discount", sa.BigInteger, nullable=False),
+    sa.Column("cancelled", sa.Double),
+    sa.Index(
+        "one_redemption",
+        "decision",
+        unique=True,
+        sqlite_where=sa.text("cancelled IS NULL"),
+        postgresql_where=sa.text("cancelled IS NULL"),
+    ),
 )
 exclusions = sa.Table(
     "exclusions",

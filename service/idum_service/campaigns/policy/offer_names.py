@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from idum.allocation import Offer
+from idum.allocation.offer import Offer, cheapest_first
 from idum.bundle.arms import find_arm
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, near_spelling, quoted
@@ -25,7 +25,7 @@ def named(offers: Mapping[str, Offer], manifest: Manifest | None) -> dict[str, O
         if arm in kept or (not arms[name] and find_column(arm, kept)):
             raise IdumError(f"The arm {quoted(arm)} is offered twice.")
         kept[arm] = offer
-    return dict(sorted(kept.items(), key=lambda item: (item[1].cost, item[0])))
+    return cheapest_first(kept)
 
 
 def _new_name(given: str, control: str, unoffered: list[str]) -> str:

@@ -1,0 +1,47 @@
+"""What an offer is expected to cost, for each user who is given it."""
+
+import numpy as np
+
+from idum.allocation.money import UNIT
+from idum.allocation.offer import Offer
+from idum.arrays import Floats, Integers
+from idum.bundle.manifest import Manifest
+from idum.errors import IdumError, quoted
+
+LEARN_IT = "Train with --cost, the column of the discounts that were really paid"
+
+
+def expected_cost(
+    manifest: Manifest, name: str, offer: Offer, outcome: Floats, learnt: Floats | None
+) -> Integers:
+    """[users], in millionths. `outcome` is what they are expected to do with the offer.
+
+    `learnt` is the model's prediction of the arm's cost, if it has one.
+    """
+    if not offer.deferred:
+        return np.full(len(outcome), offer.face, np.int64)
+    cost = UNIT * learnt if learnt is not None else _from_outcome(manifest, name, offer, outcome)
+    return np.ceil(cost.clip(0, offer.face)).astype(np.int64)
+
+
+def _from_outcome(manifest: Manifest, name: str, offer: Offer, outcome: Floats) -> Floats:
+    """Whoever converts uses the whole offer. An amount is taken to be the basket."""
+    what = quoted(manifest.outcome)
+    if manifest.lower_is_better:
+        raise IdumError(
+            f"An offer charged {offer.charged.replace('_', ' ')} needs a model of conversions; "
+            f"{what} is an outcome to avoid. Charge the offer on issue. Or: {LEARN_IT}."
+        )
+    if manifest.outcome_kind == "amount":
+        if offer.percent is None:
+            raise IdumError(
+                f"An offer charged {offer.charged.replace('_', ' ')} needs a model of a yes/no "
+                f"outcome, or of its cost; {what} is an amount. {LEARN_IT}."
+            )
+        return UNIT * float(offer.percent) / 100 * outcome
+    if offer.face is None:
+        raise IdumError(
+            f"The model knows nothing of baskets, so it cannot tell what {quoted(name)} would "
+            f"cost. {LEARN_IT}; or give the offer a max_discount."
+        )
+    return offer.face * outcome.clip(0, 1)
