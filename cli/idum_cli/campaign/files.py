@@ -78,8 +78,8 @@ def assign(
                 f"{totals['new']:,} decisions are new. {totals['repeated']:,} repeat earlier ones, "
                 f'{totals["offers"]:,} of them with an offer; their column "new" is false.'
             )
-        if after.state.excluded:
-            say(f"{reasons['excluded']:,} of the {after.state.excluded:,} excluded ids are here.")
+        if after.excluded:
+            say(f"{reasons['excluded']:,} of the {after.excluded:,} excluded ids are here.")
         return show(ledger, after)
 
 

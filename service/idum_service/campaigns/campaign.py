@@ -1,7 +1,7 @@
 """A campaign as the ledger holds it: its terms, its money, and what it has seen."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -14,6 +14,7 @@ from idum_service.campaigns import demand
 from idum_service.campaigns.decision import TURNED_AWAY, Answer
 from idum_service.campaigns.demand import DemandHistogram
 from idum_service.campaigns.recent_feed import Recent
+from idum_service.campaigns.shared_list import SharedList
 from idum_service.campaigns.state import PauseReason, State
 from idum_service.campaigns.terms import Terms
 
@@ -45,6 +46,13 @@ class Campaign:
     spent: int
     """Paid and reserved, in millionths. Only a late conversion takes it past the budget."""
     state: State
+    shared_list: SharedList = field(default_factory=SharedList)
+    """The exclusion list of all campaigns, as it stood when this one was read."""
+
+    @property
+    def excluded(self) -> int:
+        """The ids on its own exclusion list, and on that of all campaigns."""
+        return self.state.excluded + self.shared_list.excluded
 
     @property
     def budget(self) -> int:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0005"
+REVISION = "0006"
 metadata = sa.MetaData()
 installation = sa.Table(
     "installation",
@@ -11,6 +11,8 @@ installation = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     # The key of the hash under which decisions know a user.
     sa.Column("secret", sa.Text),
+    # As JSON: how the exclusion list of all campaigns stands.
+    sa.Column("shared_list", sa.Text, nullable=False, server_default="{}"),
 )
 user_features = sa.Table(
     "user_features",
@@ -94,6 +96,7 @@ exclusions = sa.Table(
     "exclusions",
     metadata,
     sa.Column("key", sa.LargeBinary, primary_key=True),
+    # 0 for all campaigns.
     sa.Column("campaign", sa.Integer, primary_key=True),
     # The hash of the id's loose spelling, by which a near miss is noticed.
     sa.Column("alike", sa.LargeBinary),

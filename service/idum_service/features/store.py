@@ -123,5 +123,5 @@ def erase_decisions(database: Database, connection: sa.Connection, id: str) -> i
     # A user who was once decided under several spellings has a longer key for each further one.
     keys = decisions.c.key.between(key, key + b"\xff")
     theirs = decisions.update().where(keys, decisions.c.user_id.is_not(None))
-    erased = theirs.values(user_id=None, features=None, uplift=None, baseline=None)
+    erased = theirs.values(user_id=None, features=None, uplift=None, baseline=None, prospects=None)
     return connection.execute(erased).rowcount

@@ -128,7 +128,7 @@ class FileRun:
         beside(ids[:0].rename(self.id), _frame([], []))  # The id's column may clash with ours.
         self._file = self.ledger.database.hashes([ids.str.join("\0").item()])[0].hex()
         top = campaign.state.top
-        if not (campaign.state.decided or campaign.state.excluded):
+        if not (campaign.state.decided or campaign.excluded):
             demands = [chunk.options.demand(top) for chunk in chunks]
             return [Pending(demand, demand, NOBODY) for demand in demands]
 

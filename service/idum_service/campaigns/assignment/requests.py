@@ -172,7 +172,7 @@ class _Batch:
 
     def _mistakes(self, seen: Known) -> dict[int, joins.Unmatched]:
         """By index: the requests whose ids miss what they are joined to, as if by mistake."""
-        excluded = seen.campaign.state.excluded
+        excluded = seen.campaign.excluded
         near = {}
         if excluded >= joins.FEWEST_IDS and not self._requests[0].is_mailing:
             newcomers = id_checks.undecided(seen, self._everyone)

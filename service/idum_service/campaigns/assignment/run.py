@@ -97,7 +97,7 @@ class Run:
             known = Known(campaign)
             # No decision is ever removed, so an equal count means that there are no new ones.
             grown = campaign.state.decided != seen.campaign.state.decided
-            if grown or campaign.state.excluded or seen.waiting:
+            if grown or campaign.excluded or seen.waiting:
                 users = dict(zip(keys, ids, strict=True))
                 known = decisions.read_known(
                     ledger, connection, campaign, users, bool(seen.waiting)

@@ -8,9 +8,10 @@ from msgspec.structs import astuple
 
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import TURNED_AWAY, Answer, Decision, no_offer
-from idum_service.campaigns.ledger.rows import AnswerRow, KeyRow, NewRow, WaitingRow
+from idum_service.campaigns.ledger import exclusions
+from idum_service.campaigns.ledger.rows import AnswerRow, NewRow, WaitingRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
-from idum_service.database.tables import decisions, exclusions
+from idum_service.database.tables import decisions
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,8 @@ def read_known(
             # Of several old decisions for one user, an offer counts, and then the user's own.
             if key not in answers or (row.offer and (row.key == key or not answers[key].offer)):
                 answers[key] = row
-    if campaign.state.excluded:
-        for key, _ in ledger.lookup(connection, exclusions, KeyRow, campaign, users):
-            answers[key] = no_offer("excluded")
+    for key in exclusions.listed(ledger, connection, campaign, users):
+        answers[key] = no_offer("excluded")
     if closure := campaign.closure(ledger.clock()):
         return Known(campaign, answers).closed(users, closure)
     if not reconsider:

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from idum.errors import quoted
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.rows import AlikeRow, AnswerRow, KeyRow
-from idum_service.campaigns.ledger.storage import Keyed, Ledger
+from idum_service.campaigns.ledger.storage import Keyed, Ledger, Scope
+from idum_service.campaigns.shared_list import ALL_CAMPAIGNS
 from idum_service.database import joins
 from idum_service.database.tables import decisions, exclusions
 from idum_service.features.store import absent, some_stored
@@ -82,13 +83,26 @@ def readmit(ledger: Ledger, name: str, ids: Sequence[str], allow_unmatched: bool
     return Listed(campaign, [id for key, id in users.items() if key not in removed])
 
 
+def listed(
+    ledger: Ledger, connection: sa.Connection, campaign: Campaign, users: Keyed
+) -> set[bytes]:
+    """The keys of those on the campaign's list or on that of all. Empty lists cost no query."""
+    if not campaign.excluded:
+        return set()
+    return {key for key, _ in ledger.lookup(connection, exclusions, KeyRow, _both(campaign), users)}
+
+
+def _both(campaign: Campaign) -> Scope:
+    return Scope([campaign.id, ALL_CAMPAIGNS], campaign.state.old_keys)
+
+
 def near_misses(ledger: Ledger, campaign: Campaign, users: Keyed) -> NearMisses:
-    if not campaign.state.excluded:
+    if not campaign.excluded:
         return {}
     alike = ledger.database.hashes(map(joins.loosely, users.values()))
     listed: dict[bytes, set[bytes]] = {}
     with ledger.database.reading() as connection:
-        for row in ledger.rows(connection, exclusions, AlikeRow, campaign, "alike", alike):
+        for row in ledger.rows(connection, exclusions, AlikeRow, _both(campaign), "alike", alike):
             listed.setdefault(row.alike, set()).add(row.key)
     return {key: listed[loose] for key, loose in zip(users, alike, strict=True) if loose in listed}
 
@@ -97,7 +111,7 @@ def check_near_misses(campaign: Campaign, near: NearMisses, users: Keyed) -> Non
     """`near` is of users who have no answer yet. `users` are all those of the file or request."""
     # An excluded id that is itself among the users is not a misspelling of another.
     doubted = [id for key, id in users.items() if key in near and not near[key] <= users.keys()]
-    if len(doubted) >= max(1, joins.CHANCE_SHARE * min(len(users), campaign.state.excluded)):
+    if len(doubted) >= max(1, joins.CHANCE_SHARE * min(len(users), campaign.excluded)):
         raise joins.Unmatched(
             f"{len(doubted):,} of these users, such as {quoted(doubted[0])}, differ from an id on "
             "the exclusion list only in leading zeros, case or punctuation.",

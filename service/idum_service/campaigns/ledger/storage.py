@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import sqlalchemy as sa
@@ -21,11 +21,12 @@ from idum.settings import settings
 from idum.tables.ids import canonical
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.rows import AnswerRow, CampaignRow, KeyRow
+from idum_service.campaigns.shared_list import SharedList
 from idum_service.campaigns.state import ModelFacts, State
 from idum_service.campaigns.terms import Terms
 from idum_service.database.connection import Database
 from idum_service.database.joins import SAMPLE_IDS
-from idum_service.database.tables import campaigns, decisions
+from idum_service.database.tables import campaigns, decisions, installation
 
 LOOKUP_KEYS = 5_000
 OLD_SPELLINGS = ("{}.0", "{}.00", "{}.000000", "{}.000000000", " {}", "{} ", " {} ")
@@ -34,8 +35,23 @@ Keyed = Mapping[bytes, str]
 """Users by key, each with their id as it was written."""
 
 _terms = lru_cache(maxsize=256)(Terms.model_validate_json)
-_by_name = sa.select(campaigns).where(campaigns.c.name == sa.bindparam("name"))
+_shared_list = msgspec.json.Decoder(SharedList).decode
+_every = sa.select(
+    campaigns, sa.select(installation.c.shared_list).scalar_subquery().label("shared_list")
+)
+_by_name = _every.where(campaigns.c.name == sa.bindparam("name"))
 _for_update = _by_name.with_for_update()
+
+
+class Scope(NamedTuple):
+    """Several campaigns, whose rows are looked through at once."""
+
+    ids: Sequence[int]
+    old_keys: bool = False
+
+    @classmethod
+    def of(cls, *some: Campaign) -> Self:
+        return cls([each.id for each in some], any(each.state.old_keys for each in some))
 
 
 class Ledger:
@@ -52,10 +68,7 @@ class Ledger:
 
     def all(self) -> list[Campaign]:
         with self.database.reading() as connection:
-            return [
-                self._campaign(row)
-                for row in connection.execute(campaigns.select().order_by("name"))
-            ]
+            return [self._campaign(row) for row in connection.execute(_every.order_by("name"))]
 
     def names(self) -> list[str]:
         with self.database.reading() as connection:
@@ -84,6 +97,16 @@ class Ledger:
             row = (*astuple(row_of(campaign)), campaign.id)
             self.update_rows(connection, campaigns, CampaignRow.__struct_fields__, [row])
 
+    @contextmanager
+    def locked_shared_list(self) -> Iterator[tuple[sa.Connection, SharedList]]:
+        """Like `locked`, for the exclusion list of all campaigns."""
+        with self.database.writing() as connection:
+            stored = connection.execute(sa.select(installation.c.shared_list).with_for_update())
+            shared = _shared_list(stored.scalar_one())
+            yield connection, shared
+            text = msgspec.json.encode(shared).decode()
+            connection.execute(installation.update().values(shared_list=text))
+
     def settled(self, name: str) -> Campaign:
         """The campaign as the last commit left it."""
         with self.database.reading() as connection:
@@ -94,12 +117,13 @@ class Ledger:
         connection: sa.Connection,
         table: sa.Table,
         shape: type[Row],
-        campaign: Campaign,
+        campaign: Campaign | Scope,
         users: Keyed,
     ) -> Iterator[tuple[bytes, Row]]:
         """One campaign's rows for some users, each with its user's key."""
-        old = self._old_keys(users) if campaign.state.old_keys else {}
-        rows = self.rows(connection, table, shape, campaign, "key", [*old, *users])
+        scope = campaign if isinstance(campaign, Scope) else Scope.of(campaign)
+        old = self._old_keys(users) if scope.old_keys else {}
+        rows = self.rows(connection, table, shape, scope, "key", [*old, *users])
         return ((old.get(row.key, row.key), row) for row in rows)
 
     def rows[Row: KeyRow | AnswerRow](
@@ -107,14 +131,16 @@ class Ledger:
         connection: sa.Connection,
         table: sa.Table,
         shape: type[Row],
-        campaign: Campaign,
+        scope: Scope,
         column: str,
         hashes: Sequence[bytes],
     ) -> list[Row]:
-        """One campaign's rows in which the `column` is one of the hashes."""
+        """The scope's rows in which the `column` is one of the hashes."""
+        if not scope.ids:
+            return []
         # Adding 0 keeps the planner on the index of hashes, and off that of the whole campaign.
         start = f"SELECT {', '.join(shape.__struct_fields__)} FROM {table.name} "
-        start += f"WHERE campaign + 0 = {campaign.id:d} AND {column} IN"
+        start += f"WHERE campaign + 0 IN ({', '.join(map(str, scope.ids))}) AND {column} IN"
         rows: list[Row] = []
         for first in range(0, len(hashes), LOOKUP_KEYS):
             some = tuple(hashes[first : first + LOOKUP_KEYS])
@@ -141,7 +167,7 @@ class Ledger:
             connection.exec_driver_sql(statement, rows)
 
     def missing(
-        self, connection: sa.Connection, table: sa.Table, campaign: Campaign, users: Keyed
+        self, connection: sa.Connection, table: sa.Table, campaign: Campaign | Scope, users: Keyed
     ) -> list[str]:
         """The ids of those who have no row."""
         found = {key for key, _ in self.lookup(connection, table, KeyRow, campaign, users)}
@@ -177,7 +203,8 @@ class Ledger:
                 self._facts[row.model] = ModelFacts.of(self._store.open(row.model))
         state.facts = state.facts or self._facts.get(row.model)
         spent = row.spent + state.unfunded
-        return Campaign(row.id, row.name, row.model, _terms(row.terms), spent, state)
+        shared = _shared_list(row.shared_list)
+        return Campaign(row.id, row.name, row.model, _terms(row.terms), spent, state, shared)
 
 
 def row_of(campaign: Campaign) -> CampaignRow:

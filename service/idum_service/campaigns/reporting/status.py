@@ -45,7 +45,8 @@ class CampaignStatus(Spend, Terms, _Heading):
     issued: dict[str, int] = Field(description="How many of each offer were made.")
     decided: int = Field(description="Users with a decision.")
     held_out: int = Field(description="Those of them in the hold-out.")
-    excluded: int = Field(description="Ids on the exclusion list.")
+    excluded: int = Field(description="Ids on its exclusion list, plus `excluded_everywhere`.")
+    excluded_everywhere: int = Field(description="Ids on the exclusion list of all campaigns.")
     turned_away: int = Field(description="Users who got nothing for want of money.")
     explores_only: bool = Field(description="No model has shown an effect of any of its offers.")
     notes: list[str]
@@ -67,7 +68,8 @@ class CampaignStatus(Spend, Terms, _Heading):
             issued={offer: state.issued.get(offer, 0) for offer in terms.offers},
             decided=state.decided,
             held_out=state.held_out,
-            excluded=state.excluded,
+            excluded=campaign.excluded,
+            excluded_everywhere=campaign.shared_list.excluded,
             turned_away=state.turned_away,
             explores_only=campaign.explores_only,
             notes=notes(campaign, now),
