@@ -19,6 +19,7 @@ from idum_cli import (
     serving,
     training,
 )
+from idum_cli.campaign.exclusions import exclude_everywhere
 from idum_cli.output import only_json
 
 EXTRAS = {"ray": "ray"} | dict.fromkeys(
@@ -45,6 +46,7 @@ for command in (
     serving.serve,
 ):
     app.command()(command)
+app.command("exclude")(exclude_everywhere)
 app.add_typer(campaign.campaign, name="campaign")
 app.add_typer(serving.features, name="features")
 app.add_typer(models.models, name="models")

@@ -8,7 +8,7 @@ from typer import Option, Typer
 
 from idum.errors import IdumError, quoted
 from idum_cli import options as o
-from idum_cli.campaign.common import AllowUnmatched, check_database_exists, warn
+from idum_cli.campaign.common import AllowUnmatched, check_database_exists, telling_of_new_database
 from idum_cli.output import print_json, progress, reading_notes, say
 
 features = Typer(help="Users' stored features.", no_args_is_help=True, rich_markup_mode=None)
@@ -42,17 +42,11 @@ def load(
     json: o.Json = False,
 ) -> None:
     """Store each user's features, so that requests can name users by id alone."""
-    from idum.settings import settings
-    from idum_service.database.engines import sqlite_file
     from idum_service.users import load_features
 
     table = o.open_table(file, encoding, id)
-    database = sqlite_file(settings().database_url)
-    is_new = database is not None and not database.exists()
-    with progress() as step:
+    with telling_of_new_database(), progress() as step:
         loaded = load_features(table, id=id, allow_unmatched=allow_unmatched, progress=step)
-    if is_new:
-        warn(f"The database {database} is new. If you meant another, set IDUM_DATABASE_URL.")
     if json:
         return print_json({**vars(loaded), "blank_rows": table.blank_rows})
     for doubt in loaded.doubts:

@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from idum_cli.campaign import files, lifecycle, planning, results
+from idum_cli.campaign import exclusions, files, lifecycle, planning, results
 
 campaign = Typer(
     help="One budget for many calls, and what it earned.",
@@ -19,7 +19,7 @@ for command in (
     lifecycle.resume,
     lifecycle.move,
     files.assign,
-    files.exclude,
+    exclusions.exclude,
     files.outcomes,
     results.readout,
     results.export,

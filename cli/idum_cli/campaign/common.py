@@ -48,6 +48,19 @@ def check_database_exists() -> None:
 
 
 @contextmanager
+def telling_of_new_database() -> Iterator[None]:
+    """Warn if the block makes the database, since the user may be in the wrong folder."""
+    from idum.settings import settings
+    from idum_service.database.engines import sqlite_file
+
+    file = sqlite_file(settings().database_url)
+    is_new = file is not None and not file.exists()
+    yield
+    if is_new:
+        warn(f"The database {file} is new. If you meant another, set IDUM_DATABASE_URL.")
+
+
+@contextmanager
 def open_ledger(store: Path | None = None, may_create: bool = False) -> Iterator[Ledger]:
     from idum.settings import settings
     from idum_service.campaigns.ledger.storage import Ledger

@@ -1,10 +1,9 @@
-"""Give a campaign a file: of users to decide for, users to exclude, or outcomes."""
+"""Give a campaign a file: of users to decide for, or of outcomes."""
 
 from typing import Annotated
 
 from typer import Option
 
-from idum.errors import quoted
 from idum_cli import options as o
 from idum_cli.campaign.common import AllowUnmatched, Name, open_ledger, show, status_of
 from idum_cli.output import print_json, progress, reading_notes, say
@@ -81,39 +80,6 @@ def assign(
         if after.excluded:
             say(f"{reasons['excluded']:,} of the {after.excluded:,} excluded ids are here.")
         return show(ledger, after)
-
-
-def exclude(
-    name: Name,
-    data: o.Data,
-    id: o.RequiredId,
-    remove: Annotated[bool, Option("--remove", help="Take these users off the list.")] = False,
-    allow_unmatched: AllowUnmatched = False,
-    encoding: o.Encoding = None,
-    json: o.Json = False,
-) -> None:
-    """Add a file's users to those who must get nothing from the campaign."""
-    from idum.tables.ids import user_ids
-    from idum_service.campaigns.ledger import exclusions
-
-    table = o.open_table(data, encoding, id)
-    ids = user_ids(table.read()[table.column(id)]).to_list()
-    with open_ledger() as ledger:
-        change = exclusions.readmit if remove else exclusions.exclude
-        listed = change(ledger, name, ids, allow_unmatched)
-    excluded = listed.campaign.state.excluded
-    unmatched = listed.unmatched
-    if json:
-        return print_json(
-            {"excluded": excluded, "unmatched": len(unmatched), "already_offered": listed.offered}
-        )
-    say(f"{excluded:,} users are excluded.{reading_notes(table)}")
-    if unmatched:
-        fate = "were not on the list" if remove else "are of no user who is known so far"
-        say(f"{len(unmatched):,} of these ids, such as {quoted(unmatched[0])}, {fate}.")
-    if listed.offered:
-        say(f"{listed.offered:,} had an offer already. It is not given again, and its cost stands.")
-    return None
 
 
 def outcomes(

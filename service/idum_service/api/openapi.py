@@ -45,5 +45,6 @@ def _examples(manifest: Manifest | None) -> Mapping[str, object]:
         "post /campaigns/{name}/move": {"model": manifest and manifest.version},
         "post /campaigns/{name}/exclusions": {"ids": ["example"]},
         "post /campaigns/{name}/outcomes": {"outcomes": [{"id": "example", "outcome": 1}]},
+        "post /exclusions": {"ids": ["example"]},
         "put /users/{id}": {"features": features},
     }

@@ -102,14 +102,14 @@ def move(name: str, worker: CurrentWorker, body: MoveRequest = TO_CURRENT_MODEL)
 def exclude(name: str, body: ExclusionsRequest, worker: CurrentWorker) -> ExclusionsResponse:
     """Add users who must get nothing from this campaign, even if they were given an offer."""
     listed = exclusions.exclude(worker.ledger, name, body.ids, body.allow_unmatched)
-    return _exclusions_response(worker, listed)
+    return _exclusions_response(worker, name, listed)
 
 
 @router.delete("/{name}/exclusions/{id:path}")
 def readmit(name: str, id: str, worker: CurrentWorker) -> ExclusionsResponse:
     """Take a user off the exclusion list. `unmatched` is 1 if they were not on it."""
     listed = exclusions.readmit(worker.ledger, name, [id_text(id)], allow_unmatched=True)
-    return _exclusions_response(worker, listed)
+    return _exclusions_response(worker, name, listed)
 
 
 @router.post("/{name}/outcomes")
@@ -170,9 +170,11 @@ def _status(worker: Worker, campaign: Campaign) -> CampaignStatus:
     return CampaignStatus.of(campaign, worker.ledger.clock())
 
 
-def _exclusions_response(worker: Worker, listed: exclusions.Listed) -> ExclusionsResponse:
+def _exclusions_response(
+    worker: Worker, name: str, listed: exclusions.Listed
+) -> ExclusionsResponse:
     return ExclusionsResponse(
-        **dict(_status(worker, listed.campaign)),
+        **dict(_status(worker, worker.ledger.settled(name))),
         unmatched=len(listed.unmatched),
         already_offered=listed.offered,
     )

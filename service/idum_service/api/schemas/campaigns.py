@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypedDict
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
     ConfigDict,
     FailFast,
@@ -64,11 +65,16 @@ class ExclusionsRequest(BulkRequestBody):
     allow_unmatched: AllowUnmatched = False
 
 
-class ExclusionsResponse(CampaignStatus):
-    """A campaign's status, and what was found of the ids."""
+class ListedResponse(BaseModel):
+    """The size of an exclusion list, and what was found of the ids."""
 
+    excluded: int = Field(description="Ids that are excluded now.")
     unmatched: int = Field(description="Ids that no known user has, or that were not listed.")
     already_offered: int = Field(description="Users who had been given an offer.")
+
+
+class ExclusionsResponse(ListedResponse, CampaignStatus):
+    """A campaign's status, and what was found of the ids."""
 
 
 def _keeping_yes_or_no(value: Any, as_number: Callable[[Any], float]) -> float:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import exclusions
 from idum_service.campaigns.ledger.decisions import Known
+from idum_service.campaigns.ledger.exclusions import accept_forms as accept_forms
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.features.store import absent, some_stored
@@ -32,10 +32,3 @@ def check_mailing(ledger: Ledger, seen: Known, users: Keyed, looked_up: Sequence
         joins.check_near_misses(users.values(), newcomers.values(), decided, "the campaign")
         if unknown := sorted(absent(connection, looked_up)):
             joins.check_join(looked_up, unknown, some_stored(connection), "the feature store")
-
-
-def accept_forms(ledger: Ledger, checked: Campaign) -> None:
-    """Users have been let through, so the exclusion lists that they were checked against stand."""
-    if met := checked.state.unmet_forms:
-        with ledger.locked(checked.name) as (_, campaign):
-            campaign.state.unmet_forms = [f for f in campaign.state.unmet_forms if f not in met]

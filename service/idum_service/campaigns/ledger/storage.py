@@ -120,7 +120,7 @@ class Ledger:
         campaign: Campaign | Scope,
         users: Keyed,
     ) -> Iterator[tuple[bytes, Row]]:
-        """One campaign's rows for some users, each with its user's key."""
+        """The campaign's rows for some users, each with its user's key."""
         scope = campaign if isinstance(campaign, Scope) else Scope.of(campaign)
         old = self._old_keys(users) if scope.old_keys else {}
         rows = self.rows(connection, table, shape, scope, "key", [*old, *users])
@@ -173,10 +173,10 @@ class Ledger:
         found = {key for key, _ in self.lookup(connection, table, KeyRow, campaign, users)}
         return [id for key, id in users.items() if key not in found]
 
-    def some_decided(self, connection: sa.Connection, campaign: Campaign) -> list[str]:
-        """A sample of the ids that the campaign has decided for."""
+    def some_decided(self, connection: sa.Connection, *some: Campaign) -> list[str]:
+        """A sample of the ids that these campaigns have decided for."""
         query = sa.select(decisions.c.user_id).where(
-            decisions.c.campaign == campaign.id, decisions.c.user_id.is_not(None)
+            decisions.c.campaign.in_(Scope.of(*some).ids), decisions.c.user_id.is_not(None)
         )
         return list(connection.scalars(query.limit(SAMPLE_IDS)))
 
