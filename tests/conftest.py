@@ -44,6 +44,21 @@ def other_model(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def cost_model(tmp_path_factory):
+    """A quick model of the shop with percentage coupons, which has learnt their cost."""
+    return train(
+        simulate("baskets").log,
+        **SHOP,
+        cost="discount",
+        ignore=["week", "revenue"],
+        model="tarnet",
+        settings={"rounds": 10},
+        store=tmp_path_factory.mktemp("cost"),
+        device="cpu",
+    )
+
+
 @pytest.fixture
 def redis_server(tmp_path):
     server = servers.Redis(tmp_path)

@@ -30,6 +30,7 @@ class ColumnFlags(TypedDict):
         str | None, o.column("A week, date or region: links to the effect should hold across them.")
     ]
     propensity: Annotated[str | None, o.column("Each row's probability of the arm that it got.")]
+    cost: Annotated[str | None, o.column("The discount that each row really cost.")]
     cluster: Annotated[
         str | None, o.column("The store, household or day, if offers were drawn for whole ones.")
     ]

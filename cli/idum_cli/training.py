@@ -132,7 +132,10 @@ def tune(
 
 def simulate(
     world: Annotated[
-        str, Argument(help="shop, covariate, proxy, spurious, lazada-like, steps or no-effect.")
+        str,
+        Argument(
+            help="shop, baskets, covariate, proxy, spurious, lazada-like, steps or no-effect."
+        ),
     ] = "shop",
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the log here.")] = None,
     send: Annotated[
@@ -174,7 +177,8 @@ def simulate(
     if truth:
         write_table([sample.truth], truth)
     say(f"Wrote {rows:,} users to {out}. To learn from them:")
+    costs = " --cost discount --ignore revenue" * ("discount" in sample.log.columns)
     return say(
         f"idum train {out} --treatment coupon --control none --outcome bought --id "
-        "user_id --environment week"
+        f"user_id --environment week{costs}"
     )

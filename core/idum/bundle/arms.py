@@ -23,6 +23,20 @@ def scored_arms(manifest: Manifest) -> tuple[str, ...]:
     )
 
 
+def cost_error(manifest: Manifest, arm: str) -> float | None:
+    """`Manifest.cost_errors` for any arm that can be offered; None if its cost was not learnt.
+
+    An untried size has the larger error of the fitted sizes beside it.
+    """
+    errors = manifest.cost_errors or {}
+    if not errors or arm in manifest.arms:
+        return errors.get(arm)
+    below = sum(amount_of(manifest, name) < amount_of(manifest, arm) for name in manifest.arms)
+    above = min(below, len(manifest.arms) - 1)
+    beside = manifest.arms[max(below - 1, 0) : above + 1]
+    return max(errors[name] for name in beside) if errors.keys() >= {*beside} else None
+
+
 def find_arm(manifest: Manifest, name: str) -> str | None:
     """The model's own name for an arm that can be offered; None for any other."""
     arms = scored_arms(manifest)

@@ -17,9 +17,9 @@ HELD_OUT = "held_out.parquet"
 FINGERPRINTS = "fingerprints.parquet"
 LINEAGE = "lineage.json"
 INPUT = "features"
-OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation", "uncertainty")
+OUTPUTS = ("baseline", "uplift", "novelty", "support", "representation", "uncertainty", "cost")
 """`novelty` above 1 is out of distribution; an arm's `support` below 1 rules the arm out.
-A graph of format 1 lacks `uncertainty`."""
+A graph of format 1 lacks `uncertainty`, and only one that has learnt costs has `cost`."""
 
 REPRESENTATION_AXES = 4
 

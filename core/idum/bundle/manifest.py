@@ -26,6 +26,7 @@ class LogColumns(TypedDict):
     ignore: list[str]
     categorical: list[str]
     keep: list[str]
+    cost: NotRequired[str | None]
     cluster: NotRequired[str | None]
     randomised: NotRequired[bool | None]
     lower_is_better: NotRequired[bool]

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from idum.arrays import Flags, Floats, Matrix
-from idum.bundle.arms import arm_named, scored_arms
+from idum.bundle.arms import amount_of, arm_named, cost_error, scored_arms
 from idum.bundle.drift_reference import MOVES
 from idum.bundle.files import INPUT, OUTPUTS, Bundle
 from idum.bundle.manifest import Manifest
@@ -64,23 +64,34 @@ class Scores:
         if names == manifest.arms:
             return self
         errors = self.uncertainty
+        cost = self.cost
         if set(names) <= set(manifest.arms):
             columns = [manifest.arms.index(name) for name in names]
             uplift = self.uplift[:, columns]
             supported = self.supported[:, columns]
             errors = None if errors is None else errors[:, columns]
+            cost = None if cost is None else cost[:, columns]
         else:
             curve = SizeCurve.for_arms(manifest, names)
             uplift = curve.effects(self.uplift).round(DECIMALS)
             supported = curve.on_both_sides(self.supported)
             errors = None if errors is None else curve.errors(errors)
-        return type(self)(self.baseline, uplift, self.ood, supported, self.representation, errors)
+            cost = None if cost is None else _cost_of_sizes(cost, manifest, names)
+        return replace(self, uplift=uplift, supported=supported, uncertainty=errors, cost=cost)
+
+    def costs_by_arm(self, manifest: Manifest, arms: Sequence[str]) -> dict[str, Floats]:
+        """For the scores of these arms: the costs of those whose cost was learnt."""
+        if self.cost is None:
+            return {}
+        pairs = zip(arms, self.cost.T, strict=True)
+        return {arm: cost for arm, cost in pairs if cost_error(manifest, arm) is not None}
 
     def table(self, manifest: Manifest) -> pl.DataFrame:
         arms = scored_arms(manifest)
-        uplift = self.for_arms(manifest, arms).uplift
-        uplifts = {f"uplift_{arm}": uplift[:, i] for i, arm in enumerate(arms)}
-        columns = {"baseline": self.baseline, **uplifts, "ood": self.ood}
+        scores = self.for_arms(manifest, arms)
+        uplifts = {f"uplift_{arm}": scores.uplift[:, i] for i, arm in enumerate(arms)}
+        costs = {f"cost_{arm}": cost for arm, cost in scores.costs_by_arm(manifest, arms).items()}
+        columns = {"baseline": self.baseline, **uplifts, **costs, "ood": self.ood}
         return pl.DataFrame([pl.Series(name, column) for name, column in columns.items()])
 
     @classmethod
@@ -93,9 +104,18 @@ class Scores:
         """From the graph's outputs, in the order of `OUTPUTS`."""
         baseline, uplift, novelty, support, code, *rest = outputs
         uncertainty = rest[0].astype(np.float64) if rest else None
+        cost = _rounded(rest[1]) if len(rest) > 1 else None
         return cls(
-            _rounded(baseline), _rounded(uplift), novelty > 1, support >= 1, code, uncertainty
+            _rounded(baseline), _rounded(uplift), novelty > 1, support >= 1, code, uncertainty, cost
         )
+
+
+def _cost_of_sizes(fitted: Floats, manifest: Manifest, arms: Sequence[str]) -> Floats:
+    """[users, arms], off the curve through the sizes whose cost was learnt."""
+    learnt = [arm for arm in manifest.arms if cost_error(manifest, arm) is not None]
+    curve = SizeCurve.of(*([amount_of(manifest, arm) for arm in each] for each in (learnt, arms)))
+    costs = curve.effects(fitted[:, np.isin(manifest.arms, learnt)]).clip(0).round(DECIMALS)
+    return np.where([cost_error(manifest, arm) is None for arm in arms], np.nan, costs)
 
 
 def encoder_for(manifest: Manifest) -> Encoder:

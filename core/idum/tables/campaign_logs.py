@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from idum.arrays import Flags, Integers
-from idum.tables.export_columns import DECIDED, PREFIX
+from idum.arrays import Flags, Floats, Integers
+from idum.tables.export_columns import DECIDED, DISCOUNT, PREFIX, chance_column
 
 USER, OFFER, OUTCOME = (PREFIX + name for name in ("user", "offer", "outcome"))
 DEFAULT_NAMES = {"id": "id", "treatment": "offer", "outcome": "outcome", "control": "none"}
@@ -22,14 +22,30 @@ class CampaignLog:
     name: str
     rows: pl.DataFrame
     """Every field that was sent; `USER`; `OFFER`, null for none; `OUTCOME`; each offer's chance;
-    and when it was decided."""
+    when it was decided; and `DISCOUNT`, if the campaign knows what any offer really cost."""
     costs: Mapping[str, float]
-    """Of each offer."""
+    """The size of each offer, if all are amounts or all are percentages. Otherwise empty."""
     model: str
     """The version that decided. Empty if there was none."""
     outcome: str
     outcome_kind: Literal["binary", "amount"]
     lower_is_better: bool = False
+    in_percent: bool = False
+    """`costs` are percentages."""
+
+    @property
+    def offers(self) -> list[str]:
+        """Their names."""
+        start = chance_column("")
+        chances = [name.removeprefix(start) for name in self.rows.columns if name.startswith(start)]
+        return list(self.costs) or chances
+
+    @property
+    def discounts(self) -> Floats | None:
+        """[rows]: what each user's offer really cost, and NaN where that is not known."""
+        if DISCOUNT not in self.rows.columns:
+            return None
+        return self.rows[DISCOUNT].cast(pl.Float64).to_numpy()
 
     @property
     def decided(self) -> Integers:

@@ -14,12 +14,14 @@ from idum_service.scoring.encoding import Encoded, RefusalCode
 class ScoredUser(TypedDict):
     """The outcome expected with no offer, and what each arm adds to it.
 
+    `cost` is the discount that each arm is expected to cost, where the model has learnt that.
     `ood` is true for a user who is out of distribution: unlike those that the model learnt from.
     """
 
     id: NotRequired[str]
     baseline: float
     uplift: dict[str, float]
+    cost: NotRequired[dict[str, float]]
     ood: bool
 
 
@@ -66,6 +68,13 @@ class Uplifts:
             {"id": ids[i] or "", "baseline": baseline, "uplift": uplift, "ood": ood}
             for i, baseline, uplift, ood in zip(indices, baselines, uplifts, oods, strict=True)
         ]
+        if scores.cost is not None:
+            costs = (
+                scores[self.rows].for_arms(self.manifest, arms).costs_by_arm(self.manifest, arms)
+            )
+            by_user = zip(*(column.tolist() for column in costs.values()), strict=True)
+            for result, row in zip(results, by_user, strict=True):
+                result["cost"] = dict(zip(costs, row, strict=True))  # type: ignore[typeddict-unknown-key]
         if refusals := self.encoded.refusals:
             scored = iter(results)
             results = [

@@ -117,6 +117,7 @@ def as_experiment(name: str, file: LogFile, table: Table, design: Design) -> Exp
             decided=decided_at(frame),
         ),
         file=file,
+        cost=None if log.cost is None else log.cost[in_order],
         findings=[
             finding
             for finding in (*log.findings, *design_findings(design))

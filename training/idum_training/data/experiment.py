@@ -47,18 +47,21 @@ class Experiment:
     file: LogFile | None = None
     campaign: str = ""
     """If it is no file: the campaign whose decisions it holds."""
+    cost: Floats | None = None
+    """[rows]: what each row's offer really cost, and NaN where that is not known."""
 
     @classmethod
     def of_campaign(cls, log: CampaignLog, roles: Roles) -> Self:
         """It needs no audit: its chances are exact, and its fields were sent before the offer."""
         rows = log.rows
-        offers = list(log.costs)
+        offers = log.offers
         arm = rows[OFFER].replace_strict(offers, range(1, 1 + len(offers)), default=0)
         received = arm.to_numpy().astype(np.int64)
         offered = np.column_stack([rows[chance_column(offer)].to_numpy() for offer in offers])
         chances = np.column_stack([(1 - offered.sum(1)).round(12).clip(0), offered])
         chances = restricted(chances, chances > 0, received)
-        taken = {find_column(name, rows.columns) for name in (roles.treatment, roles.outcome)}
+        results = filter(None, (roles.treatment, roles.outcome, roles.cost))
+        taken = {find_column(name, rows.columns) for name in results}
         frame = pl.DataFrame(
             [each for each in rows if each.name not in taken and not each.name.startswith(PREFIX)]
         )
@@ -78,6 +81,7 @@ class Experiment:
             about=about_rows(len(rows), user=canonical_ids(rows[USER]), decided=decided_at(rows)),
             findings=findings,
             campaign=log.name,
+            cost=log.discounts,
         )
 
     def filter(self, kept: Flags) -> Self:
@@ -89,6 +93,7 @@ class Experiment:
             chances=self.chances[kept],
             received_chance=self.received_chance[kept],
             about=self.about.filter(kept),
+            cost=None if self.cost is None else self.cost[kept],
         )
 
     def by_week(self) -> list[Self]:

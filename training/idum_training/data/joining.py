@@ -66,6 +66,7 @@ class JoinedLog:
             logged=joined.logged,
             relevance=np.ones(len(y)),
             joined=True,
+            cost=_costs(experiments),
         )
         x = whole.x
         whole = whole if len(rows) == len(y) else whole.take(rows)
@@ -169,6 +170,15 @@ def _chances(experiment: Experiment, index: list[int], arms: Arms) -> tuple[Floa
     own = experiment.arms.received
     logged_over_estimated = experiment.received_chance / experiment.chances[rows, own]
     return by_arm[rows, places[own]] * logged_over_estimated, by_arm
+
+
+def _costs(experiments: Sequence[Experiment]) -> Floats | None:
+    """[rows], with NaN for the logs that have no costs. None if no log has."""
+    if all(each.cost is None for each in experiments):
+        return None
+    return np.concatenate(
+        [np.full(len(each.y), np.nan) if each.cost is None else each.cost for each in experiments]
+    )
 
 
 def _units(about: pl.DataFrame) -> Integers:

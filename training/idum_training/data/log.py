@@ -19,6 +19,7 @@ from idum.tables.ids import canonical_ids, user_ids
 from idum_training.data.amounts import checked_amounts
 from idum_training.data.arms import Arms, pooled_rows, read_arms, size_findings
 from idum_training.data.columns import Column, choose_features, side_columns
+from idum_training.data.costs import read_costs
 from idum_training.data.environments import Environments, read_environments
 from idum_training.data.finding import new_finding
 from idum_training.data.fingerprints import Fingerprints, hash_rows
@@ -51,6 +52,8 @@ class Log:
     """It is made of logs that were each audited alone. They are its environments."""
     inclusion: Floats | None = None
     """[rows]: where rows were thinned, the share of such users that was kept."""
+    cost: Floats | None = None
+    """[rows]: what each row's offer really cost, and NaN where that is not known."""
 
     @property
     def arm(self) -> Integers:
@@ -107,8 +110,9 @@ class Log:
             self.logged and self.logged.received,
         ]
         rest = np.column_stack([each for each in known if each is not None]).astype(np.float32)
-        rows = np.argsort(hash_rows(self.x) * np.uint64(3) + hash_rows(rest), kind="stable")
-        return self.take(rows)
+        hashes = hash_rows(self.x) * np.uint64(3) + hash_rows(rest)
+        # The cost only orders rows that are otherwise equal, so the uplift does not depend on it.
+        return self.take(np.lexsort([hashes] if self.cost is None else [self.cost, hashes]))
 
     def take(self, rows: Indices | slice) -> Self:
         """These rows alone, in this order."""
@@ -124,6 +128,7 @@ class Log:
             side_columns=tuple(column.take(rows) for column in self.side_columns),
             relevance=None if self.relevance is None else self.relevance[rows],
             inclusion=None if self.inclusion is None else self.inclusion[rows],
+            cost=None if self.cost is None else self.cost[rows],
         )
 
     def by_environment(self, assessment: Assessment) -> dict[str, Stability] | None:
@@ -172,6 +177,7 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         propensity=logged.column if logged else None,
         amounts=checked_amounts(roles.amounts) if roles.amounts else None,
     )
+    cost, of_costs = read_costs(frame, roles, arms.received > 0, y)
     unit = _units(frame, roles)
     environments = read_environments(frame[roles.environment]) if roles.environment else None
     if features is None:
@@ -189,7 +195,8 @@ def read_log(table: Table, roles: Roles, features: Sequence[Feature] | None = No
         environments=environments,
         logged=logged,
         side_columns=side_columns(frame, roles, features),
-        findings=findings,
+        findings=[*findings, *of_costs],
+        cost=cost,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Required, Self, TypedDict
 
 from idum.errors import IdumError, listed
 from idum.tables import Table, find_column
+from idum.tables.export_columns import DISCOUNT
 
 
 class _DesignRoles(TypedDict, total=False):
@@ -16,6 +17,7 @@ class _DesignRoles(TypedDict, total=False):
     id: str | None
     environment: str | None
     propensity: str | None
+    cost: str | None
     cluster: str | None
     randomised: bool | None
 
@@ -60,6 +62,8 @@ class Roles:
     lower_is_better: bool = False
     amounts: Mapping[str, float | str] | None = None
     """The arms are sizes of one offer, with these amounts. It may name sizes that the log lacks."""
+    cost: str | None = None
+    """The discount that each row really cost."""
 
     @property
     def sign(self) -> int:
@@ -71,10 +75,13 @@ class Roles:
         """The columns that have one role each."""
         single = (self.treatment, self.outcome, self.id, self.environment, self.propensity)
         cluster = None if self.cluster == self.id else self.cluster
-        return [name for name in (*single, cluster) if name is not None]
+        return [name for name in (*single, cluster, self.cost) if name is not None]
 
     def among(self, columns: Sequence[str]) -> Self:
-        """For one of several logs: the roles of those columns that it has, as it spells them."""
+        """For one of several logs: the roles of those columns that it has, as it spells them.
+
+        A campaign's export may hold the cost under a name of its own.
+        """
 
         def one(name: str | None) -> str | None:
             return find_column(name, columns) if name else None
@@ -88,6 +95,7 @@ class Roles:
             environment=one(self.environment),
             propensity=one(self.propensity),
             cluster=one(self.cluster),
+            cost=self.cost and (one(self.cost) or one(DISCOUNT)),
             ignore=each(self.ignore),
             categorical=each(self.categorical),
             keep=each(self.keep),
@@ -103,6 +111,7 @@ class Roles:
             environment=self.environment and table.column(self.environment),
             propensity=self.propensity and table.column(self.propensity),
             cluster=self.cluster and table.column(self.cluster),
+            cost=self.cost and table.column(self.cost),
             ignore=[table.column(name) for name in self.ignore],
             categorical=[table.column(name) for name in self.categorical],
             keep=[table.column(name) for name in self.keep],

@@ -19,3 +19,5 @@ class FittedModel:
     """Each row's out-of-fold scores, and its doubly robust effects."""
     unstable: dict[str, str]
     """The features that the screen left out, and why."""
+    cost_errors: dict[str, float] | None = None
+    """As in the manifest, if the served model gives costs."""

@@ -28,7 +28,7 @@ def export(served: ServedModel, x: Matrix) -> bytes:
             served.eval(),
             (torch.tensor(x[:7]),),  # An example of one row would freeze the batch size.
             input_names=[INPUT],
-            output_names=list(OUTPUTS),
+            output_names=list(served.outputs),
             dynamic_shapes=({0: torch.export.Dim("batch")},),
             verbose=False,
         )
@@ -66,8 +66,9 @@ def check_parity(served: ServedModel, graph: bytes, x: Matrix) -> None:
         largest = float(np.abs(expected[0]).max() + np.abs(expected[1]).max())
         unit = 1.0 if link.kind == "binary" else max(link.spread, largest)
         for name, ours, theirs in zip(
-            OUTPUTS, expected, session.run(OUTPUTS, {INPUT: rows}), strict=True
+            served.outputs, expected, session.run(served.outputs, {INPUT: rows}), strict=True
         ):
             allowed = TOLERANCE * unit if name in OUTPUTS[:2] else 1e-3 * (1 + np.abs(ours))
-            if ours.shape != theirs.shape or not (np.abs(ours - theirs) <= allowed).all():
+            unlearnt = name == "cost" and np.isnan(ours).all(0) & np.isnan(theirs).all(0)
+            if ours.shape != theirs.shape or not ((abs(ours - theirs) <= allowed) | unlearnt).all():
                 raise ExportMismatch(f"ONNX and torch disagree on {name} in a batch of {size}.")

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from idum.arrays import Floats, Matrix
-from idum.bundle.files import REPRESENTATION_AXES
+from idum.bundle.files import OUTPUTS, REPRESENTATION_AXES
 from idum_training.export.novelty import Novelty
 from idum_training.export.support import Support
 from idum_training.models.idum.network import Idum
@@ -35,6 +35,7 @@ class ServedModel(nn.Module):
         self.link = link
         self.novelty = novelty
         self.support = support
+        self.cost: nn.Module | None = None
         self.cpu().eval().requires_grad_(False)
         self._sample = torch.tensor(x[np.random.default_rng(0).permutation(len(x))[:SAMPLE_ROWS]])
         codes = self._codes(novelty.inputs(self._sample))
@@ -49,7 +50,8 @@ class ServedModel(nn.Module):
 
         They are the baseline [rows], uplift [rows, arms], novelty [rows], support [rows, arms], the
         representation [rows, axes], and uncertainty [rows, arms]. The representation is the
-        principal axes of IDUM's masked code, or 0 for other models.
+        principal axes of IDUM's masked code, or 0 for other models. Once `cost` is set, the cost
+        [rows, arms] follows.
         """
         columns = self.novelty.inputs(x)
         unbounded, uncertainty = self.network(columns)
@@ -63,7 +65,13 @@ class ServedModel(nn.Module):
             support,
             self._codes(columns) @ self.axes,
             uncertainty,
+            *([] if self.cost is None else [self.cost(columns, outcomes)]),
         )
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of what `forward` gives."""
+        return OUTPUTS[:-1] if self.cost is None else OUTPUTS
 
     def uncertainty(self, x: Matrix) -> Floats:
         """[rows, arms]: that output alone, for a whole log."""

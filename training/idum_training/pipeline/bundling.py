@@ -55,6 +55,7 @@ def publish(fit: Fit, options: FitOptions, lineage: Lineage, store: Store) -> Mo
         outcome=log.roles.outcome,
         outcome_kind="binary" if fitted.context.spec.link.kind == "binary" else "amount",
         lower_is_better=log.roles.lower_is_better,
+        cost_errors=fitted.cost_errors,
         seed=options.seed,
         settings={
             "columns": asdict(log.roles),

@@ -8,6 +8,7 @@ from idum.metrics.results import Finding
 from idum.settings import Device
 from idum.tables import Table
 from idum_training.audit.experiments import as_experiment
+from idum_training.costs.fitting import with_costs
 from idum_training.data.experiment import Experiment
 from idum_training.data.fingerprints import Fingerprints
 from idum_training.data.log import Log, read_log
@@ -50,13 +51,13 @@ class Fit:
 
 def fit_one(table: Table, file: LogFile, roles: Roles, options: FitOptions) -> Fit:
     prepared = options.prepare(read_log(table, roles))
-    fitted = prepared.fit(options.model, options.settings, options.target)
+    fitted, of_costs = with_costs(prepared.fit(options.model, options.settings, options.target))
     screened = stability_findings(prepared.log, fitted.unstable, options.settings.screen)
     return Fit(
         prepared,
         fitted,
         rows=len(prepared.log.y),
-        findings=[*prepared.findings, *screened],
+        findings=[*prepared.findings, *screened, *of_costs],
         fingerprints=[fitted.context.log.fingerprints()],
         experiments=lambda: [as_experiment(table.name, file, table, prepared.design)],
     )

@@ -12,6 +12,7 @@ from idum.bundle.lineage import Period
 from idum.errors import listed
 from idum.metrics.results import Finding
 from idum.tables import find_column
+from idum_training.costs.fitting import with_costs
 from idum_training.data.environments import read_environments
 from idum_training.data.experiment import Experiment
 from idum_training.data.finding import new_finding
@@ -60,11 +61,12 @@ def fit_several(
     prepared = options.prepare(log)
     # A feature whose link differs between logs is no suspect: the effect may have moved.
     fitted = prepared.fit(options.model, replace(options.settings, screen=False), options.target)
+    fitted, of_costs = with_costs(fitted)
     periods = [
         Period(name=each.name, rows=len(each.y), weight=round(float(weight), 3))
         for each, weight in zip(experiments, relevance, strict=True)
     ]
-    findings = [*prepared.findings, *_relevance_findings(periods)]
+    findings = [*prepared.findings, *_relevance_findings(periods), *of_costs]
     if screened is not None:
         findings += stability_findings(screened, unstable, options.settings.screen)
     return Fit(

@@ -72,7 +72,7 @@ def _other_outcome(log: CampaignLog, wanted: Manifest | CampaignLog) -> str | No
 
 
 def _no_lottery(log: CampaignLog) -> str | None:
-    offered = pl.sum_horizontal(pl.selectors.by_name([*map(chance_column, log.costs)])).round(12)
+    offered = pl.sum_horizontal(pl.selectors.by_name([*map(chance_column, log.offers)])).round(12)
     if log.rows.select(offered.is_between(0, 1, closed="none").any()).item():
         return None
     return "No user had a chance both of an offer and of none, so it cannot show an effect."

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from idum.errors import IdumError, listed
+from idum_training.simulation.baskets import baskets
 from idum_training.simulation.shop import shop
 from idum_training.simulation.simulated_log import SimulatedLog
 from idum_training.simulation.targeted import Targeted
@@ -13,6 +14,7 @@ World = Callable[[int, np.random.Generator, np.random.Generator, bool], Simulate
 
 WORLDS: dict[str, tuple[World, int]] = {
     "shop": (lambda users, _laws, rng, shifted: shop(users, rng, shifted), 20_000),
+    "baskets": (lambda users, _laws, rng, shifted: baskets(users, rng, shifted), 30_000),
     "covariate": (Targeted(), 60_000),
     "proxy": (Targeted(echo="effect", covariate_shift=False), 60_000),
     "spurious": (Targeted(echo="response", covariate_shift=False), 60_000),

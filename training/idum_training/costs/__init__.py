@@ -1,0 +1,1 @@
+"""Learn what each arm is expected to cost for each user."""
