@@ -1,6 +1,9 @@
 """The arguments and flags that commands share, and how they are read."""
 
+import json
+from collections import Counter
 from collections.abc import Collection
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,6 +14,8 @@ from idum.errors import IdumError, quoted
 if TYPE_CHECKING:
     from idum.bundle.store import Store
     from idum.tables import Table
+
+MOST_TERMS_BYTES = 2**20
 
 
 def column(help: str) -> Any:
@@ -54,7 +59,16 @@ Offers = Annotated[
     Option(
         "--offer",
         metavar="ARM=COST",
-        help="Repeat for each arm. Add :on_conversion if it is paid only then.",
+        help="An amount, or a percentage such as 10%. Repeat for each arm. "
+        "Add :on_conversion or :on_redemption if it is paid only then.",
+    ),
+]
+TermsFile = Annotated[
+    Path | None,
+    Option(
+        "--terms",
+        metavar="FILE",
+        help="Offers, conditions and limits, as JSON. Flags beside it override its fields.",
     ),
 ]
 Budget = Annotated[str | None, Option(metavar="X", help="The most to spend.")]
@@ -104,8 +118,49 @@ def pairs(texts: list[str] | None, shape: str) -> dict[str, str]:
 
 
 def offers(texts: list[str] | None) -> dict[str, dict[str, str]] | None:
-    """`--offer c5=5:on_conversion` as `{"c5": {"cost": "5", "charged": "on_conversion"}}`."""
-    return {
-        arm: dict(zip(("cost", "charged"), terms.split(":", 1), strict=False))
-        for arm, terms in pairs(texts, "--offer ARM=COST").items()
-    } or None
+    """`--offer c5=5:on_conversion` as `{"c5": {"cost": "5", "charged": "on_conversion"}}`.
+
+    `--offer p10=10%` is `{"p10": {"percent": "10"}}`.
+    """
+    found = {}
+    for arm, text in pairs(texts, "--offer ARM=COST").items():
+        size, colon, charged = (part.strip() for part in text.partition(":"))
+        found[arm] = {"percent": size[:-1].strip()} if size.endswith("%") else {"cost": size}
+        if colon:
+            found[arm]["charged"] = charged
+    return found or None
+
+
+def read_terms(path: Path | None) -> dict[str, Any]:
+    """The JSON object in a `--terms` file, or an empty one. Its decimals stay exact."""
+    if path is None:
+        return {}
+    name = quoted(path.name)
+
+    def distinct(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        if twice := [key for key, times in Counter(key for key, _ in fields).items() if times > 1]:
+            raise IdumError(f"{name} has {quoted(twice[0])} twice in one object. Keep one.")
+        return dict(fields)
+
+    def number(text: str) -> float | str:
+        """As text where a float would lose digits. Money is read from either."""
+        return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_TERMS_BYTES + 1)
+    except OSError as error:
+        raise IdumError(f"The terms {quoted(path)} cannot be read: {error.strerror}.") from None
+    if len(data) > MOST_TERMS_BYTES:
+        raise IdumError(f"{name} is too large: terms take at most {MOST_TERMS_BYTES:,} bytes.")
+    try:
+        terms = json.loads(data, parse_float=number, object_pairs_hook=distinct)
+    except IdumError:
+        raise
+    except UnicodeError:
+        raise IdumError(f"{name} is not UTF-8 text. Save it as that.") from None
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise IdumError(f"{name} is not valid JSON. {error}.") from None
+    if not isinstance(terms, dict):
+        raise IdumError(f'{name} should hold one JSON object, such as {{"budget": 5000}}.')
+    return terms

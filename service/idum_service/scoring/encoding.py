@@ -4,9 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
+import polars as pl
+
+from idum.allocation.conditions import Fields, RecordFields, TableFields
 from idum.arrays import Matrix
 from idum.errors import IdumError
-from idum.features.encoder import Encoder, Json
+from idum.features.encoder import Encoder, Json, read_record
 from idum_service.database.connection import DatabaseUnavailable
 from idum_service.features.store import FeatureStore, Stored
 from idum_service.monitoring import metrics
@@ -35,6 +38,22 @@ class Encoded:
     """Each row's features as JSON. Empty if they came as a table."""
     refusals: dict[int, Refusal]
     """By index in the request."""
+
+    def fields(self) -> Fields:
+        """All that was sent or stored of the users in `matrix`, and their ids."""
+        name = self.users.id_field
+        ids = [self.users.ids[i] for i in self.indices]
+        if (table := self.users.table) is None:
+            records = list(map(read_record, self.objects))
+            for record, id in zip(records, ids, strict=True):
+                if id is not None:
+                    record.setdefault(name, id)
+            return RecordFields(records)
+        if len(ids) < len(table):
+            table = table[list(self.indices)] if ids else table.clear()
+        if any(ids) and name not in table.columns:
+            table = table.with_columns(pl.Series(name, ids, pl.String))
+        return TableFields(table)
 
 
 def encode_each(

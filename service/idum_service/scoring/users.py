@@ -7,11 +7,14 @@ import polars as pl
 from idum.errors import IdumError
 from idum.features.encoder import Json
 
+ID = "id"
+
 
 class Users:
     """Each user's id, if given, and features: as a JSON object each, or all as one `table`.
 
-    A user whose object is None is looked up in the feature store by id.
+    A user whose object is None is looked up in the feature store by id. To a rule's conditions
+    the id is one more field, named `id_field`.
     """
 
     def __init__(
@@ -19,10 +22,12 @@ class Users:
         ids: Sequence[str | None],
         objects: Sequence[Json | None] = (),
         table: pl.DataFrame | None = None,
+        id_field: str = ID,
     ) -> None:
         self.ids = ids
         self.objects = objects
         self.table = table
+        self.id_field = id_field
         self.to_look_up = [ids[i] or "" for i, sent in enumerate(objects) if sent is None]
 
     def __len__(self) -> int:

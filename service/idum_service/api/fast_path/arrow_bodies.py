@@ -10,9 +10,8 @@ from flatbuffers.table import Table as Flat
 from idum.errors import IdumError
 from idum.tables import Table, find_column
 from idum.tables.ids import user_ids
-from idum_service.scoring.users import Users, check_count
+from idum_service.scoring.users import ID, Users, check_count
 
-ID = "id"
 MAX_TEXT_BYTES = 2**28
 _SHARING = {pa.string_view().id, pa.dictionary(pa.int8(), pa.string()).id}
 # Where fields stand in the tables of the format's Message.fbs.
@@ -45,7 +44,9 @@ def read_arrow(body: bytearray, id: str | None, features: tuple[str, ...], max_u
     if column is None:
         return Users([None] * len(frame), table=frame)
     ids = user_ids(frame.drop_in_place(column)).to_list()
-    return Users(ids, table=frame) if frame.width else Users(ids, [None] * len(ids))
+    if frame.width:
+        return Users(ids, table=frame, id_field=column)
+    return Users(ids, [None] * len(ids), id_field=column)
 
 
 def _compressed(message: pa.Message) -> bool:
