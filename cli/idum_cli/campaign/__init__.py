@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from idum_cli.campaign import exclusions, files, lifecycle, planning, results
+from idum_cli.campaign import exclusions, files, lifecycle, outcomes, planning, results
 
 campaign = Typer(
     help="One budget for many calls, and what it earned.",
@@ -20,7 +20,7 @@ for command in (
     lifecycle.move,
     files.assign,
     exclusions.exclude,
-    files.outcomes,
+    outcomes.outcomes,
     results.readout,
     results.export,
 ):

@@ -1,4 +1,4 @@
-"""Give a campaign a file: of users to decide for, or of outcomes."""
+"""Give a campaign a file of users to decide for."""
 
 from typing import Annotated
 
@@ -79,48 +79,4 @@ def assign(
             )
         if after.excluded:
             say(f"{reasons['excluded']:,} of the {after.excluded:,} excluded ids are here.")
-        return show(ledger, after)
-
-
-def outcomes(
-    name: Name,
-    data: o.Data,
-    id: o.RequiredId,
-    outcome: o.Outcome,
-    complete: Annotated[
-        bool,
-        Option(
-            "--complete",
-            help="Every conversion in a closed window is now in: free the rest. With no offer "
-            "charged on conversion, the outcomes are final for `retrain`.",
-        ),
-    ] = False,
-    allow_unmatched: AllowUnmatched = False,
-    store: o.StoreFolder = None,
-    encoding: o.Encoding = None,
-    json: o.Json = False,
-) -> None:
-    """Record each user's total outcome, whether or not they got an offer."""
-    from idum_service.campaigns.ledger.outcomes import record_table
-    from idum_service.campaigns.reporting import watch
-
-    table = o.open_table(data, encoding, id)
-    with open_ledger(store) as ledger:
-        counts = record_table(ledger, name, table, id, outcome, complete, allow_unmatched)
-        watch.look(ledger, name)
-        after = ledger.settled(name)
-        if json:
-            money = after.spend(ledger.clock()).model_dump()
-            rest = {"paused": after.state.paused, "blank_rows": table.blank_rows}
-            return print_json({**counts, **money, **rest})
-        late = f" {counts['unfunded']:,} converted too late for the budget to cover."
-        say(
-            f"Recorded {counts['recorded']:,} outcomes; {counts['unknown']:,} users are not in the "
-            f"campaign.{late * (counts['unfunded'] > 0)}{reading_notes(table)}"
-        )
-        if counts["withdrawn"]:
-            say(
-                f"{counts['withdrawn']:,} earlier outcomes were replaced by 0. If this file covers "
-                "only part of the window, send each user's total instead."
-            )
         return show(ledger, after)

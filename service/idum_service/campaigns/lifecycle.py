@@ -14,6 +14,7 @@ from idum.bundle.manifest import Manifest
 from idum.bundle.store import Store, check_compatible
 from idum.errors import Conflict, IdumError, listed, quoted
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.ledger.order_totals import recount
 from idum_service.campaigns.ledger.reservations import change_window
 from idum_service.campaigns.ledger.storage import Ledger, row_of
 from idum_service.campaigns.policy.adoption import adopt_model
@@ -93,6 +94,7 @@ def update(
         campaign.terms = new = _terms(bundle, {**dict(old), **given})
         now = ledger.clock()
         change_window(connection, campaign, old.outcome_window.total_seconds(), now, force)
+        recount(ledger, connection, campaign, old.outcome_window.total_seconds())
         _check_change(old, campaign, now)
         campaign.state.unfunded = max(0, campaign.spent - campaign.budget)
         if _premises(new) != _premises(old):

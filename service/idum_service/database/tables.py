@@ -68,6 +68,8 @@ decisions = sa.Table(
     sa.Column("within_limits", sa.LargeBinary),
     # There too: what each offer would gain and cost, for the forecast. It is erased with the user.
     sa.Column("prospects", sa.LargeBinary),
+    # The user's orders since the decision, as MessagePack. They are erased with the user.
+    sa.Column("orders", sa.LargeBinary),
     sa.UniqueConstraint("key", "campaign", name="one_decision"),
     sa.Index("decisions_in_time", "campaign", "decided"),
 )

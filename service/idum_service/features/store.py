@@ -118,10 +118,12 @@ def some_stored(connection: sa.Connection) -> list[str]:
 
 
 def erase_decisions(database: Database, connection: sa.Connection, id: str) -> int:
-    """Take the user's id, features and predictions out of their decisions. Returns how many."""
+    """Take the user's id, features, predictions and orders out of their decisions. Counts them."""
     (key,) = database.keyed([id])
     # A user who was once decided under several spellings has a longer key for each further one.
     keys = decisions.c.key.between(key, key + b"\xff")
     theirs = decisions.update().where(keys, decisions.c.user_id.is_not(None))
-    erased = theirs.values(user_id=None, features=None, uplift=None, baseline=None, prospects=None)
+    erased = theirs.values(
+        user_id=None, features=None, uplift=None, baseline=None, prospects=None, orders=None
+    )
     return connection.execute(erased).rowcount

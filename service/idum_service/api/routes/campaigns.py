@@ -23,7 +23,8 @@ from idum_service.api.schemas.campaigns import (
 from idum_service.api.worker import Worker
 from idum_service.campaigns import lifecycle, locations
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.ledger import exclusions, outcomes
+from idum_service.campaigns.ledger import exclusions, orders, outcomes
+from idum_service.campaigns.ledger.recording import Recorded
 from idum_service.campaigns.reporting import readout_views, watch
 from idum_service.campaigns.reporting.export import Export
 from idum_service.campaigns.reporting.readout import Readout, readout
@@ -114,18 +115,30 @@ def readmit(name: str, id: str, worker: CurrentWorker) -> ExclusionsResponse:
 
 @router.post("/{name}/outcomes")
 def post_outcomes(name: str, body: OutcomesRequest, worker: CurrentWorker) -> OutcomesResponse:
-    """Record each user's total outcome, whether or not they got an offer.
+    """Record each user's total outcome, whether or not they got an offer. A later one replaces it.
 
-    A later value replaces it.
+    Items with a `time` are orders instead, and add up inside each user's window.
     """
-    counts = outcomes.record(
-        worker.ledger,
-        name,
-        [each["id"] for each in body.outcomes],
-        [each["outcome"] for each in body.outcomes],
-        complete=body.complete,
-        allow_unmatched=body.allow_unmatched,
-    )
+    counts: Recorded
+    if cells := body.orders():
+        counts = orders.record(
+            worker.ledger,
+            name,
+            cells,
+            zone=body.timezone,
+            complete=body.complete,
+            allow_unmatched=body.allow_unmatched,
+        )
+    else:
+        counts = outcomes.record(
+            worker.ledger,
+            name,
+            [each["id"] for each in body.outcomes],
+            [each["outcome"] for each in body.outcomes],
+            [each.get("cost") for each in body.outcomes],
+            complete=body.complete,
+            allow_unmatched=body.allow_unmatched,
+        )
     watch.look_if_quick(worker.ledger, name, counts["recorded"])
     spend = worker.ledger.settled(name).spend(worker.ledger.clock())
     return OutcomesResponse(**counts, **dict(spend))

@@ -1,8 +1,9 @@
 """The bodies under /campaigns. A campaign's status and readout are typed where they are made."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, Self, TypedDict
 
+import polars as pl
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -12,12 +13,16 @@ from pydantic import (
     RootModel,
     WithJsonSchema,
     WrapValidator,
+    model_validator,
     with_config,
 )
 
 from idum_service.api.bodies import BulkRequestBody, RequestBody
 from idum_service.api.schemas.fields import AllowUnmatched, UserId
 from idum_service.campaigns.campaign import Spend
+from idum_service.campaigns.ledger.order_table import OrderCells
+from idum_service.campaigns.ledger.orders import OrderCounts
+from idum_service.campaigns.ledger.reported_costs import LARGEST
 from idum_service.campaigns.reporting.status import CampaignStatus
 from idum_service.campaigns.terms import Terms
 
@@ -84,10 +89,12 @@ def _keeping_yes_or_no(value: Any, as_number: Callable[[Any], float]) -> float:
 
 @with_config(ConfigDict(extra="forbid"))
 class Outcome(TypedDict):
-    """One user's total outcome."""
+    """One user's total `outcome` and discount (`cost`) or, with a `time`, one order's."""
 
     id: UserId
     outcome: Annotated[float, Field(ge=-1e15, le=1e15), WrapValidator(_keeping_yes_or_no)]
+    cost: NotRequired[Annotated[float, Field(ge=-LARGEST, le=LARGEST, strict=True)] | None]
+    time: NotRequired[Annotated[str, Field(max_length=100)]]
 
 
 class OutcomesRequest(BulkRequestBody):
@@ -99,7 +106,30 @@ class OutcomesRequest(BulkRequestBody):
         strict=True,
         description="Every conversion in a closed window has now been sent: free the rest.",
     )
+    timezone: str | None = Field(
+        None, max_length=100, description="Of times with no zone, such as Europe/Berlin. Else UTC."
+    )
     allow_unmatched: AllowUnmatched = False
+
+    @model_validator(mode="after")
+    def _orders_or_totals(self) -> Self:
+        if len({"time" in each for each in self.outcomes}) > 1:
+            raise ValueError("Give every item a time, for orders, or none, for users' totals")
+        return self
+
+    def orders(self) -> OrderCells | None:
+        """None if the items are totals."""
+        if not (self.outcomes and "time" in self.outcomes[0]):
+            return None
+        in_words = all(type(each["outcome"]) is bool for each in self.outcomes)
+        kinds = {"id": pl.String, "outcome": pl.Boolean if in_words else pl.Float64}
+        kinds |= {"time": pl.String, "cost": pl.Float64}
+        return OrderCells(
+            *(
+                pl.Series(field, [each.get(field) for each in self.outcomes], kind, strict=False)
+                for field, kind in kinds.items()
+            )
+        )
 
 
 class OutcomesResponse(Spend):
@@ -109,3 +139,6 @@ class OutcomesResponse(Spend):
     unknown: int = Field(description="Ids for which the campaign has no decision.")
     unfunded: int = Field(description="Conversions whose money had already gone to others.")
     withdrawn: int = Field(description="Earlier outcomes that a zero has replaced.")
+    cost_without_offer: int = Field(0, description="Users with a cost, not stored, and no offer.")
+    orders: OrderCounts | None = None
+    notes: list[str] = Field([], description="What was assumed of the orders, or looks wrong.")

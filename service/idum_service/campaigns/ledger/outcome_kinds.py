@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from idum.arrays import Floats
 from idum.bundle.manifest import OutcomeKind
 from idum.errors import quoted
+from idum.tables import values
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.state import ModelFacts
 
@@ -53,6 +55,25 @@ def wrong_kind(facts: ModelFacts | None, outcomes: Floats, in_words: bool = Fals
             "cents or another currency."
         )
     return None
+
+
+def wrong_kind_of_orders(
+    facts: ModelFacts | None, amounts: Floats, totals: Floats, in_words: bool
+) -> str | None:
+    """The same for orders' `amounts`, which add up to users' `totals`. Any can tell yes from no."""
+    if facts and facts.kind == "binary":
+        return None
+    # Ones may add up to a count of orders, but not to revenue.
+    if facts is None or (np.isin(amounts, (0, 1)).all() and _typical(facts) > TOO_LARGE):
+        return wrong_kind(facts, amounts, in_words)
+    return wrong_kind(facts, totals, in_words)
+
+
+def is_in_words(cells: pl.Series) -> bool:
+    """Whether a column has yes, no, true or false."""
+    spellings = cells.cast(pl.String).drop_nulls()
+    spellings = spellings.filter(spellings.cast(pl.Float64, strict=False).is_null()).unique()
+    return any(values.folded(text) in values.TRUTH for text in spellings)
 
 
 def learn_kind(campaign: Campaign, outcomes: Floats) -> None:

@@ -119,11 +119,15 @@ class Ledger:
         shape: type[Row],
         campaign: Campaign | Scope,
         users: Keyed,
+        hold: bool = False,
     ) -> Iterator[tuple[bytes, Row]]:
-        """The campaign's rows for some users, each with its user's key."""
+        """The campaign's rows for some users, each with its user's key.
+
+        To `hold` them keeps the users from being erased until the transaction ends.
+        """
         scope = campaign if isinstance(campaign, Scope) else Scope.of(campaign)
         old = self._old_keys(users) if scope.old_keys else {}
-        rows = self.rows(connection, table, shape, scope, "key", [*old, *users])
+        rows = self.rows(connection, table, shape, scope, "key", [*old, *users], hold)
         return ((old.get(row.key, row.key), row) for row in rows)
 
     def rows[Row: KeyRow | AnswerRow](
@@ -134,6 +138,7 @@ class Ledger:
         scope: Scope,
         column: str,
         hashes: Sequence[bytes],
+        hold: bool = False,
     ) -> list[Row]:
         """The scope's rows in which the `column` is one of the hashes."""
         if not scope.ids:
@@ -141,11 +146,12 @@ class Ledger:
         # Adding 0 keeps the planner on the index of hashes, and off that of the whole campaign.
         start = f"SELECT {', '.join(shape.__struct_fields__)} FROM {table.name} "
         start += f"WHERE campaign + 0 IN ({', '.join(map(str, scope.ids))}) AND {column} IN"
+        end = " FOR UPDATE" if hold and connection.dialect.name == "postgresql" else ""
         rows: list[Row] = []
         for first in range(0, len(hashes), LOOKUP_KEYS):
             some = tuple(hashes[first : first + LOOKUP_KEYS])
-            found = connection.exec_driver_sql(f"{start} ({self.database.marks(len(some))})", some)
-            rows += starmap(shape, found.all())
+            statement = f"{start} ({self.database.marks(len(some))}){end}"
+            rows += starmap(shape, connection.exec_driver_sql(statement, some).all())
         return rows
 
     def update_rows(
