@@ -59,7 +59,7 @@ def store(
             counts["cost_without_offer"] = counts.get("cost_without_offer", 0) + 1
         cost = row.reported_cost if cost is None or not row.offer else cost
         unfunded = campaign.state.unfunded
-        charged = reservations.settle(campaign, row, outcome, cost, now)
+        charged = reservations.settle(campaign, row, outcome, now)
         if campaign.state.unfunded > unfunded:
             counts["unfunded"] += 1
         if row.outcome and not outcome:
@@ -77,7 +77,14 @@ def conclude(ledger: Ledger, checked: Campaign, outcomes: Floats, complete: bool
             learn_kind(campaign, outcomes)
     if complete:
         with ledger.locked(checked.name) as (connection, campaign):
-            reservations.take_complete(connection, campaign, ledger.clock())
+            now = ledger.clock()
+            reservations.release_unconverted(connection, campaign, now)
+            if not any(offer.deferred for offer in campaign.terms.offers.values()):
+                # With no reservation to free, the flag can only mean that the outcomes are final.
+                campaign.state.final_until = max([now, *campaign.state.clocks])
+            campaign.state.complete_until = campaign.closed_until(now)
+            # The word is news to the watch, with no outcome too.
+            campaign.state.outcomes_stored += 1
 
 
 def find_columns(table: Table, **names: str | None) -> dict[str, str]:

@@ -55,6 +55,7 @@ class ChargeRow(KeyRow):
     charged: int
     decided: float
     outcome: float | None
+    reported_cost: int | None
 
 
 class NewRow(KeyRow):
