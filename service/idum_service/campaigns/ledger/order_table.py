@@ -25,6 +25,7 @@ INSIDE = ~BEFORE & ~AFTER
 """`Order.is_inside`, for a whole table."""
 _DECISION = {
     "user": pl.UInt32,
+    "serial": pl.Int64,
     "decided": pl.Float64,
     "offer": pl.String,
     "expected_cost": pl.Int64,
@@ -33,11 +34,16 @@ _DECISION = {
 
 
 class _Decided(KeyRow):
+    serial: int
     decided: float
     offer: str | None
     cost: int
     reason: str
     intended: str | None
+
+    @property
+    def is_control(self) -> bool:
+        return self.reason == "holdout" and self.intended is not None
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,9 @@ class OrderTable:
     """An export's orders, matched with a campaign's decisions."""
 
     ours: pl.DataFrame
-    """The orders of users with a decision: the fields of an `Order`, the `user`, when they were
-    `decided` and their window `closes`, their `offer` and its `expected_cost`, and whether they
-    are a `control`, who was held out from one."""
+    """The orders of users with a decision: the fields of an `Order`, the `user`, their decision's
+    `serial`, when it was `decided` and its window `closes`, the `offer` and its `expected_cost`,
+    and whether they are a `control`, who was held out from one."""
     keys: list[bytes]
     ids: list[str]
     """Of every user in the export, by their number in `user`."""
@@ -130,7 +136,7 @@ def _decisions(ledger: Ledger, campaign: Campaign, users: Keyed) -> pl.DataFrame
     with ledger.database.reading() as connection:
         found = dict(ledger.lookup(connection, decisions, _Decided, campaign, users))
     rows = [
-        (user, row.decided, row.offer, row.cost, row.reason == "holdout" and bool(row.intended))
+        (user, row.serial, row.decided, row.offer, row.cost, row.is_control)
         for user, key in enumerate(users)
         if (row := found.get(key))
     ]

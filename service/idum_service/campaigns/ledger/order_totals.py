@@ -1,18 +1,30 @@
 """A decision's outcome and cost from the orders that are kept with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
+from typing import Self
 
 import sqlalchemy as sa
 
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import recording
-from idum_service.campaigns.ledger.order_history import Order, cost_of, outcome_of, pack, unpack
+from idum_service.campaigns.ledger.order_history import (
+    Fate,
+    Order,
+    cost_of,
+    merge,
+    outcome_of,
+    pack,
+    unpack,
+)
 from idum_service.campaigns.ledger.recording import Recorded, Report
 from idum_service.campaigns.ledger.rows import ChargeRow
 from idum_service.campaigns.ledger.storage import Ledger
 from idum_service.database.tables import decisions
+
+Sent = Mapping[bytes, Sequence[Order]]
+"""An export's orders, by their user's key."""
 
 
 class OrdersRow(ChargeRow):
@@ -24,13 +36,31 @@ class OrdersRow(ChargeRow):
 
 @dataclass
 class Changes:
-    """What is to be written for some users of a locked campaign."""
+    """What is to be written for some of a campaign's users."""
 
     campaign: Campaign
     reports: list[Report] = field(default_factory=list)
     histories: list[tuple[object, ...]] = field(default_factory=list)
+    fates: dict[bytes, list[Fate]] = field(default_factory=dict)
+    """By user: what became of the orders sent that are in their window."""
     replaced_totals: int = 0
     """Outcomes that had not come from orders, and give way to those that do."""
+
+    @classmethod
+    def of_export(
+        cls, campaign: Campaign, rows: Iterable[tuple[bytes, OrdersRow]], sent: Sent, overlaps: bool
+    ) -> Self:
+        changes = cls(campaign)
+        window = campaign.terms.outcome_window.total_seconds()
+        for key, row in rows:
+            history = unpack(row.orders)
+            earlier = changes.inside(row, unpack(row.orders)) if history else []
+            merged = zip(sent[key], merge(history, sent[key], overlaps), strict=True)
+            changes.fates[key] = [fate for o, fate in merged if o.is_inside(row.decided, window)]
+            if changes.fates[key] or earlier != changes.inside(row, history):
+                changes.add_up(row, history, earlier)
+            changes.keep(row, history)
+        return changes
 
     def inside(self, row: OrdersRow, orders: Sequence[Order]) -> list[Order]:
         window = self.campaign.terms.outcome_window.total_seconds()
@@ -64,8 +94,10 @@ class Changes:
         if packed != row.orders:
             self.histories.append((packed, row.serial))
 
-    def write(self, ledger: Ledger, connection: sa.Connection, counts: Recorded) -> None:
-        recording.store(ledger, connection, self.campaign, self.reports, counts)
+    def write(
+        self, ledger: Ledger, connection: sa.Connection, locked: Campaign, counts: Recorded
+    ) -> None:
+        recording.store(ledger, connection, locked, self.reports, counts)
         ledger.update_rows(connection, decisions, ["orders"], self.histories)
 
     def _paid_on_conversion(self, row: OrdersRow) -> bool:
@@ -87,4 +119,5 @@ def recount(ledger: Ledger, connection: sa.Connection, campaign: Campaign, befor
         if earlier != changes.inside(row, history):
             changes.add_up(row, history, earlier)
             changes.keep(row, history)
-    changes.write(ledger, connection, Recorded(recorded=0, unknown=0, unfunded=0, withdrawn=0))
+    counts = Recorded(recorded=0, unknown=0, unfunded=0, withdrawn=0)
+    changes.write(ledger, connection, campaign, counts)

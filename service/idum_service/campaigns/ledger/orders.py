@@ -5,7 +5,7 @@ window is left with no outcome, as by a file of buyers alone.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice, starmap
 from typing import TypedDict
 
@@ -18,15 +18,13 @@ from idum.tables import Table
 from idum.tables.times import DAY
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger import order_notes, recording, reported_costs
-from idum_service.campaigns.ledger.order_history import Order, merge, unpack
+from idum_service.campaigns.ledger.order_history import Fate, Order
 from idum_service.campaigns.ledger.order_table import AFTER, BEFORE, INSIDE, OrderCells, OrderTable
-from idum_service.campaigns.ledger.order_totals import Changes, OrdersRow
+from idum_service.campaigns.ledger.order_totals import Changes, OrdersRow, Sent
 from idum_service.campaigns.ledger.outcome_kinds import wrong_kind_of_orders
 from idum_service.campaigns.ledger.recording import Recorded
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database.tables import decisions
-
-Sent = dict[bytes, list[Order]]
 
 
 class OrderCounts(TypedDict):
@@ -82,14 +80,17 @@ def record(
         )
 
     counts = Recorded(recorded=len(totals), unknown=len(missed), unfunded=0, withdrawn=0)
-    fates = Counter[str]()
+    fates = Counter[Fate]()
+    replaced = 0
     overlaps = _overlaps(ledger, checked, table)
     for users, sent in _chunks(table, chunk_users):
-        fates += _commit(ledger, name, users, sent, overlaps, counts)
+        changes = _commit(ledger, name, users, sent, overlaps, counts)
+        fates.update(chain.from_iterable(changes.fates.values()))
+        replaced += changes.replaced_totals
     recording.conclude(ledger, checked, totals, complete)
 
     notes = order_notes.notes(ledger, checked, table, zone, complete)
-    if replaced := fates["replaced_totals"]:
+    if replaced:
         notes.append(
             f"{replaced:,} users had been sent a total, and their orders now replace it. Send the "
             "orders of their whole window."
@@ -126,7 +127,7 @@ def _chunks(table: OrderTable, size: int | None) -> Iterator[tuple[Keyed, Sent]]
     """
     since = pl.col("decided") - DAY - 2 * order_notes.LARGEST_SHIFT
     orders = table.ours.filter(pl.col("clock") > since, pl.col("amount").is_not_null())
-    orders = orders.sort("user", maintain_order=True)
+    orders = orders.sort("serial", maintain_order=True)
     fields = orders.select("clock", "ahead", "span", "amount", "cost")
     each = starmap(Order, fields.iter_rows(buffer_size=10_000))
     runs = orders["user"].rle().struct.unnest()
@@ -143,26 +144,23 @@ def _overlaps(ledger: Ledger, campaign: Campaign, table: OrderTable) -> bool:
     users, sent = next(_chunks(table, recording.CHUNK_USERS), ({}, {}))
     with ledger.database.reading() as connection:
         rows = ledger.lookup(connection, decisions, OrdersRow, campaign, users)
-        merged = (merge(unpack(row.orders), sent[key], overlaps=True) for key, row in rows)
-        fates = Counter(chain.from_iterable(merged))
+    changes = Changes.of_export(campaign, rows, sent, overlaps=True)
+    fates = Counter(chain.from_iterable(changes.fates.values()))
     return fates["repeated"] >= max(1, fates["corrected"])
 
 
 def _commit(
     ledger: Ledger, name: str, users: Keyed, sent: Sent, overlaps: bool, counts: Recorded
-) -> Counter[str]:
-    """Returns the fates of the orders in a window, and the number of `replaced_totals`."""
-    fates: dict[bytes, Sequence[str]] = {}
-    with ledger.locked(name) as (connection, campaign):
-        window = campaign.terms.outcome_window.total_seconds()
-        changes = Changes(campaign)
-        for key, row in ledger.lookup(connection, decisions, OrdersRow, campaign, users, hold=True):
-            history = unpack(row.orders)
-            earlier = changes.inside(row, unpack(row.orders)) if history else []
-            merged = zip(sent[key], merge(history, sent[key], overlaps), strict=True)
-            fates[key] = [fate for order, fate in merged if order.is_inside(row.decided, window)]
-            if fates[key] or earlier != changes.inside(row, history):
-                changes.add_up(row, history, earlier)
-            changes.keep(row, history)
-        changes.write(ledger, connection, counts)
-    return Counter(chain.from_iterable(fates.values()), replaced_totals=changes.replaced_totals)
+) -> Changes:
+    """Merge outside the lock, so that live calls go on. Only a race makes it merge again inside."""
+    with ledger.database.reading() as connection:
+        seen = ledger.read(connection, name)
+        rows = list(ledger.lookup(connection, decisions, OrdersRow, seen, users))
+    changes = Changes.of_export(seen, rows, sent, overlaps)
+    if changes.reports or changes.histories:
+        with ledger.locked(name) as (connection, campaign):
+            held = list(ledger.lookup(connection, decisions, OrdersRow, campaign, users, hold=True))
+            if (held, campaign.terms, campaign.state.facts) != (rows, seen.terms, seen.state.facts):
+                changes = Changes.of_export(campaign, held, sent, overlaps)
+            changes.write(ledger, connection, campaign, counts)
+    return changes

@@ -17,7 +17,7 @@ from idum_service.campaigns.ledger.storage import Ledger
 from idum_service.database import joins
 from idum_service.database.tables import decisions
 
-CHUNK_USERS = 10_000
+CHUNK_USERS = 5_000
 SMALLEST, LARGEST = 1e-50, 1e15
 """The readout adds up the outcomes' cubes, and PostgreSQL fails on one that no float holds."""
 
