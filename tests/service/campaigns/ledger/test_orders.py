@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from idum.bundle.store import Store
 from idum.errors import IdumError
 from idum.tables import Table
-from idum_service.campaigns.ledger import orders
+from idum_service.campaigns.ledger import orders, outcomes
 from idum_service.database.tables import decisions
-from tests.support.logs import shop_users
+from tests.support.logs import as_requested, shop_users
+from tests.support.servers import service
 
 HOUR, DAY = 3_600, 86_400
 DECIDED = 1_700_000_000
@@ -176,6 +177,7 @@ def test_a_reconsidered_users_window_starts_again(light_desk):
     assert desk.mailed(USERS[:2], reconsider=True)["new"].all()
     sent = send(desk, ("u0", at(DAY), 9), ("u1", at(31 * DAY), 9), ("u2", at(DAY), 9))
     assert (stored(desk), sent["orders"]["before"]) == ({"u1": 1, "u2": 1}, 1)
+    assert "second window" in sent["notes"][-1]
 
 
 def test_the_later_of_a_total_and_orders_stands(light_desk):
@@ -212,6 +214,59 @@ def test_a_bad_order_is_named_and_nothing_is_stored(light_desk, row, cause):
     with pytest.raises(IdumError, match=cause):
         send(light_desk, ("u0", at(0), 5), ("stranger", None, None), row)
     assert stored(light_desk) == {}
+
+
+def test_costs_in_totals_replace_each_other_and_need_an_offer(desk):
+    start(desk, budget=5, **ON_CONVERSION)
+    (recipient,) = stored(desk, "offer")
+    sent = desk.report(USERS["user_id"][:3], 1, costs=[4.1] * 3)
+    assert sent["cost_without_offer"] == 2
+    desk.report([recipient], 1)
+    assert stored(desk, "reported_cost") == {recipient: 4_100_000}
+    desk.report([recipient], 1, costs=[3])
+    assert stored(desk, "reported_cost") == {recipient: 3_000_000}
+
+
+@pytest.mark.parametrize(
+    ("costs", "cause"),
+    [
+        (["5", "-5", "5"], "0 or more; got -5. Send"),
+        (["-5", "-5", "(5.00)"], "Every discount here has a minus sign"),
+        (["-", "", "-"], "has no cost at all"),
+        (["5", "yes", "no"], 'row 2: "yes" is not an amount'),
+        (["5", "5", "SPRING5"], 'row 3: "SPRING5" is not a number'),
+        (["500", "500", "500"], "not in cents"),
+    ],
+)
+def test_a_column_that_is_not_the_discounts_is_refused(light_desk, costs, cause):
+    start(light_desk, **ON_CONVERSION)
+    table = Table(USERS[:3].with_columns(bought=1, off=pl.Series(costs)))
+    with pytest.raises(IdumError, match=cause):
+        outcomes.record_table(light_desk.ledger, "spring", table, "user_id", "bought", "off")
+    assert stored(light_desk) == {}
+
+
+def test_orders_costs_and_the_list_of_all_over_http(store, tmp_path):
+    terms = {"budget": 15, "audience": 3, "holdout": 0, "explore": 0} | ON_CONVERSION
+    with service(store, tmp_path) as client:
+
+        def post(*items, **more):
+            return client.post("/campaigns/spring/outcomes", json={"outcomes": items, **more})
+
+        assert client.post("/exclusions", json={"ids": ["u2", "a/b"]}).json()["excluded"] == 2
+        assert client.delete("/exclusions/a/b").json()["excluded"] == 1
+        client.put("/campaigns/spring", json=terms).raise_for_status()
+        asked = {"campaign": "spring", "users": as_requested(USERS[:3])}
+        assert client.post("/assign", json=asked).json()["new"] == ["u0", "u1"]
+
+        order = {"id": "u0", "outcome": 30, "cost": 2, "time": datetime.now(UTC).isoformat()}
+        total = {"id": "u1", "outcome": True, "cost": 3}
+        assert post(order, order).json()["orders"]["used"] == 2
+        assert post(order).json()["orders"]["repeated"] == 1
+        assert post(total).json()["paid"] == 7
+        assert "every item a time" in post(order, total).text
+        assert "0 or more" in post(total | {"cost": -3}).text
+        assert "one time zone" in post(order, timezone="Mars").text
 
 
 def test_the_readout_is_that_of_the_buyers_totals_and_notices_a_missing_hold_out(light_desk):

@@ -1,4 +1,4 @@
-"""The database of release 0.2.0 migrates whole, on both engines, and its campaigns go on."""
+"""Databases of releases 0.1.0 and 0.2.0 migrate whole, on both engines, and campaigns go on."""
 
 import json
 import shutil
@@ -13,7 +13,8 @@ from polars.testing import assert_frame_equal
 from idum.settings import settings
 from idum_service.features.store import FeatureStore
 
-RELEASE = Path(__file__).parents[3] / "fixtures/release-0.2.0"
+FIXTURES = Path(__file__).parents[3] / "fixtures"
+RELEASES = {"0.1.0": ("format-1", "running"), "0.2.0": ("release-0.2.0", "database")}
 ANSWER = ["offer", "cost", "reason"]
 ERASED = "1023"
 
@@ -23,13 +24,14 @@ def read(name):
 
 
 @pytest.fixture(autouse=True)
-def campaign(idum, database_url, tmp_path, monkeypatch):
-    shutil.copytree(RELEASE, tmp_path, dirs_exist_ok=True)
+def campaign(idum, database_url, tmp_path, monkeypatch, request):
+    folder, database = RELEASES[getattr(request, "param", "0.2.0")]
+    shutil.copytree(FIXTURES / folder, tmp_path, dirs_exist_ok=True)
     if database_url.startswith("sqlite"):
-        Path("database.sqlite").rename("idum.db")
+        Path(f"{database}.sqlite").rename("idum.db")
     else:
         with psycopg.connect(database_url) as connection:
-            connection.execute(Path("database.sql").read_text())
+            connection.execute(Path(f"{database}.sql").read_text())
     monkeypatch.setenv("IDUM_DATABASE_URL", database_url)
     plain = pl.col("user_id").str.strip_chars().str.replace(r"\.0+$", "")
     read("users.csv").with_columns(plain).write_csv("plain.csv")
@@ -110,3 +112,35 @@ def test_outcomes_of_the_wrong_kind_are_refused_old_ones_too(campaign, idum):
     send = ["campaign", "outcomes", "spring", "users.csv", "--id=user_id", "--outcome=basket"]
     assert "--store" in idum(*send, "--store=nowhere").err
     assert "yes or no" in idum(*send).err
+
+
+@pytest.mark.parametrize("campaign", ["0.1.0"], indirect=True)
+def test_a_running_campaign_of_the_first_release_goes_on_where_it_stood(campaign):
+    old = json.loads(Path("running-status.json").read_text())
+    assert (old | {"paid": 20, "reserved": 80}).items() <= campaign("status", "deferred").items()
+    done = campaign("assign", "deferred", "users.csv", "--id=user_id", "--out=now.csv")
+    now = read("now.csv")
+    assert_frame_equal(now[:40].select(ANSWER), read("running-offers.csv").select(ANSWER))
+    assert (done["new"], done["reasons"]["excluded"]) == (18, 2)
+    assert 100 < done["campaign"]["spent"] == now["cost"].sum() <= 150
+
+
+@pytest.mark.parametrize(
+    ("campaign", "offers"),
+    [("0.1.0", "running-offers.csv"), ("0.2.0", "offers-deferred.csv")],
+    indirect=["campaign"],
+)
+def test_an_old_campaign_takes_orders_and_heeds_the_list_of_all(campaign, idum, offers):
+    before = campaign("status", "deferred")
+    waiting = read(offers).drop_nulls("offer")[-2:]
+    waiting.with_columns(total=30, at=pl.lit("2028-01-01")).write_csv("orders.csv")
+    send = ["outcomes", "deferred", "orders.csv", "--id=user_id", "--outcome=total", "--time=at"]
+    assert campaign(*send)["orders"]["used"] == 2
+    again = campaign(*send)
+    assert (again["orders"]["repeated"], again["paid"]) == (2, before["paid"] + 10)
+    assert again["reserved"] == before["reserved"] - 10
+
+    assert "2 had an offer already" in idum("exclude", "orders.csv", "--id=user_id").out
+    read("users.csv").join(waiting, "user_id", how="semi").write_csv("two.csv")
+    done = campaign("assign", "deferred", "two.csv", "--id=user_id", "--out=now.csv")
+    assert done["reasons"] == {"excluded": 2}
