@@ -8,7 +8,7 @@ import pytest
 from idum import IdumError
 from idum.tables.ids import canonical, canonical_ids, check_distinct, user_id, user_ids
 from idum_service.campaigns.assignment import files
-from idum_service.campaigns.ledger import exclusions, outcomes
+from idum_service.campaigns.ledger import exclusions
 from idum_service.database.joins import Unmatched
 from idum_service.users import load_features
 from tests.support.logs import as_requested, shop_users
@@ -133,7 +133,7 @@ def test_ids_that_miss_known_users_by_mistake_are_refused_whole(desk, database_u
 
 
 def test_ids_that_lost_their_zeros_in_part_are_noticed(light_desk, tmp_path, monkeypatch):
-    monkeypatch.setattr(outcomes, "CHUNK_USERS", 50)
+    monkeypatch.setattr("idum_service.campaigns.ledger.recording.CHUNK_USERS", 50)
     numbers = pl.int_range(1_359, 959, -1, eager=True).cast(pl.String)
     padded, stripped = (USERS.with_columns(user_id=ids) for ids in (numbers.str.zfill(4), numbers))
     database = {"id": "user_id", "database_url": f"sqlite:///{tmp_path}/idum.db"}

@@ -49,7 +49,7 @@ def retell(desk, **fields):
 
 @pytest.mark.parametrize("outcome", [59.9, -3, 2, 0.5])
 def test_an_amount_is_refused_where_the_outcome_is_yes_or_no(light_desk, outcome, monkeypatch):
-    monkeypatch.setattr(outcomes, "CHUNK_USERS", 10)
+    monkeypatch.setattr("idum_service.campaigns.ledger.recording.CHUNK_USERS", 10)
     light_desk.put()
     sales = light_desk.mailed(USERS[:50]).with_columns(sale=pl.Series([1.0] * 49 + [outcome]))
     with pytest.raises(IdumError, match='"bought" is yes or no'):
