@@ -1,12 +1,27 @@
 """Which rows of a log tell what an arm costs, and how much each one counts."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from idum.arrays import Flags, Floats, Integers
+from idum.errors import IdumError, quoted
+from idum_training.data.arms import Arms
+from idum_training.data.experiment import Experiment
 from idum_training.data.log import Log
 
 FEWEST_DISCOUNTS = 10
 """With fewer, an arm's cost is not known to within a third."""
+
+
+@dataclass(frozen=True)
+class KnownCosts:
+    """The rows that costs are learnt from. Each array is [rows], and arm 0 is the first offer."""
+
+    arm: Integers
+    cost: Floats
+    weight: Floats
 
 
 def known_weights(log: Log) -> Floats:
@@ -25,6 +40,17 @@ def known_weights(log: Log) -> Floats:
     return known * whole[cell] * rows[stratum] / recorded[stratum].clip(1)
 
 
-def learnable(arm: Integers, cost: Floats, arms: int) -> Flags:
-    """[arms]: whether enough rows had a discount. In `arm`, control is 0."""
-    return np.bincount(arm, cost > 0, 1 + arms)[1:] >= FEWEST_DISCOUNTS
+def learnable(arms: Arms, cost: Floats) -> Flags:
+    """[arms]: whether enough rows had a discount."""
+    return np.bincount(arms.received, cost > 0, len(arms.labels))[1:] >= FEWEST_DISCOUNTS
+
+
+def refuse_too_few_discounts(column: str | None, logs: Sequence[Log | Experiment]) -> None:
+    """Before the fit: a column that was named with --cost must teach the cost of some arm."""
+    costed = (log.cost is not None and learnable(log.arms, log.cost).any() for log in logs)
+    if column is not None and not any(costed):
+        raise IdumError(
+            f"Column {quoted(column)} shows under {FEWEST_DISCOUNTS} discounts for every offer, "
+            "which is too few to learn a cost from. Check that it holds the discount that each "
+            "row was given; or name it with --ignore, and leave out --cost."
+        )

@@ -10,7 +10,7 @@ from idum.arrays import Floats
 from idum.errors import listed, quoted
 from idum.metrics.results import Finding
 from idum_training.costs.calibration import Calibration
-from idum_training.costs.evidence import FEWEST_DISCOUNTS, known_weights, learnable
+from idum_training.costs.evidence import FEWEST_DISCOUNTS, KnownCosts, known_weights, learnable
 from idum_training.costs.network import CostNetwork
 from idum_training.data.finding import new_finding
 from idum_training.data.log import Log
@@ -45,14 +45,14 @@ def with_costs(fitted: FittedModel) -> tuple[FittedModel, list[Finding]]:
     weight = known_weights(log) * context.nuisance.correction
     if log.relevance is not None:
         weight *= log.relevance.clip(LEAST_RELEVANCE)
-    learnt = learnable(log.arm, log.cost * (weight > 0), len(log.arms.names))
+    learnt = learnable(log.arms, log.cost * (weight > 0))
     findings = _not_learnt(log, [n for n, ok in zip(log.arms.names, learnt, strict=True) if not ok])
     if not learnt.any():
         return fitted, findings
     weight *= learnt[log.arm - 1]
+    weight /= weight[weight > 0].mean()
     rows = np.flatnonzero(weight)
-    arm, cost = log.arm[rows] - 1, log.cost[rows]
-    weight /= weight[rows].mean()
+    known = KnownCosts(log.arm[rows] - 1, log.cost[rows], weight[rows])
 
     scores = fitted.held_out.scores
     change = np.pad(log.roles.sign * scores.uplift, ((0, 0), (1, 0)))
@@ -60,15 +60,13 @@ def with_costs(fitted: FittedModel) -> tuple[FittedModel, list[Finding]]:
     with seeded(context.seed, torch.device("cpu"), len(rows)):
         everyone = {"x": context.inputs.of(log.x), "fold": torch.tensor(context.fold)}
         data = {name: column[rows] for name, column in everyone.items()} | {
-            "arm": torch.tensor(arm),
-            "y": torch.tensor(cost, dtype=torch.float32),
-            "weight": torch.tensor(weight[rows], dtype=torch.float32),
+            "arm": torch.tensor(known.arm),
+            "y": torch.tensor(known.cost, dtype=torch.float32),
+            "weight": torch.tensor(known.weight, dtype=torch.float32),
         }
-        network = fit(CostNetwork(context.spec, arm, cost, weight[rows]), data)
+        network = fit(CostNetwork(context.spec, known), data)
         raw = out_of_fold(network, everyone)
-        calibration = Calibration(
-            context.spec.link, raw[rows], outcomes[rows], arm, cost, weight[rows], learnt
-        )
+        calibration = Calibration(context.spec.link, raw[rows], outcomes[rows], known, learnt)
         predicted = calibration(raw, outcomes).double().numpy()
     fitted.served.cost = ServedCost(network, calibration).eval()
     errors = {

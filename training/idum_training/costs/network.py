@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from idum.arrays import Floats, Integers
+from idum_training.costs.evidence import KnownCosts
 from idum_training.models.layers import Dense, mlp
 from idum_training.models.learner import Batch, Learner, NetworkSpec, received
 from idum_training.models.settings import ModelSettings
@@ -14,7 +14,7 @@ from idum_training.models.settings import ModelSettings
 HIDDEN = 16
 OWN_SHARE = 0.3
 """An arm's own part is scaled by this, so it is held closer to 0 than the part that all share."""
-PRIOR_ROWS = 30
+PRIOR_ROWS = 1.5
 """The weight decay, times the rows."""
 REACH = 6.0
 """The furthest that a logit or a logarithm goes from its arm's usual one."""
@@ -29,11 +29,12 @@ class CostNetwork(Learner):
 
     usual: Tensor
 
-    def __init__(self, spec: NetworkSpec, arm: Integers, cost: Floats, weight: Floats) -> None:
+    def __init__(self, spec: NetworkSpec, known: KnownCosts) -> None:
         arms = spec.arms - 1
-        settings = ModelSettings(rounds=25, patience=3, ridge=PRIOR_ROWS / len(arm))
+        settings = ModelSettings(rounds=25, patience=4, ridge=PRIOR_ROWS / len(known.arm))
         super().__init__(replace(spec, arms=arms), settings)
-        rows, used, paid = (np.bincount(arm, weight * part, arms) for part in (1, cost > 0, cost))
+        parts = (1, known.cost > 0, known.cost)
+        rows, used, paid = (np.bincount(known.arm, known.weight * part, arms) for part in parts)
         usual = np.log([(used + 0.5) / (rows - used + 0.5), (paid + 1e-9) / (used + 1e-9)])
         self.register_buffer("usual", torch.tensor(usual[..., None], dtype=torch.float32))
         self.line = Dense(spec.members, spec.columns, 2 * (1 + arms), gain=0.0)

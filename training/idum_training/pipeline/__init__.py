@@ -13,6 +13,7 @@ from idum.settings import Device
 from idum.settings import settings as read_settings
 from idum.tables import Source, Table
 from idum_training.audit.experiments import audit_each, log_file, spelled_as_in_any
+from idum_training.costs.evidence import refuse_too_few_discounts
 from idum_training.data.roles import Roles, TrainingRoles
 from idum_training.models.registry import check_target, settings_for
 from idum_training.pipeline.bundling import check_ready, publish
@@ -59,5 +60,6 @@ def train(
         log_roles = spelled_as_in_any(tables, log_roles)
         experiments = audit_each(tables, files, log_roles, seed, progress)
         log_roles = replace(log_roles, control=experiments[0].arms.control)
+        refuse_too_few_discounts(log_roles.cost, experiments)
         fit = fit_several(experiments, log_roles, options)
     return publish(fit, options, Lineage(files=files), destination)

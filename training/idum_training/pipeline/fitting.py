@@ -8,6 +8,7 @@ from idum.metrics.results import Finding
 from idum.settings import Device
 from idum.tables import Table
 from idum_training.audit.experiments import as_experiment
+from idum_training.costs.evidence import refuse_too_few_discounts
 from idum_training.costs.fitting import with_costs
 from idum_training.data.experiment import Experiment
 from idum_training.data.fingerprints import Fingerprints
@@ -51,6 +52,7 @@ class Fit:
 
 def fit_one(table: Table, file: LogFile, roles: Roles, options: FitOptions) -> Fit:
     prepared = options.prepare(read_log(table, roles))
+    refuse_too_few_discounts(prepared.log.roles.cost, [prepared.log])
     fitted, of_costs = with_costs(prepared.fit(options.model, options.settings, options.target))
     screened = stability_findings(prepared.log, fitted.unstable, options.settings.screen)
     return Fit(
