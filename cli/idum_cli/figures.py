@@ -51,6 +51,8 @@ def policy_line(policy: PolicyFigures) -> str:
     totals = {"an extra outcome": policy["incremental"], "a profit": policy.get("profit")}
     gains = [f"{name} of {format_interval(total, 1)}" for name, total in totals.items() if total]
     cost = f" for {policy['spend']:,.2f}" if policy["spend"] else ""
+    if "planned_spend" in policy:
+        cost += f" (by the log's real costs; {policy['planned_spend']:,.2f} was planned)"
     return f"{policy['offers']:,} offers{cost} give {', and '.join(gains)}."
 
 

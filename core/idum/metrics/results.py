@@ -133,6 +133,8 @@ class PolicyFigures(TypedDict):
 
     offers: int
     spend: float
+    planned_spend: NotRequired[float]
+    """As the offers were priced, where `spend` is estimated from the log's real costs."""
     incremental: Interval | None
     profit: NotRequired[Interval | None]
 

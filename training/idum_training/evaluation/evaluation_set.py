@@ -22,6 +22,7 @@ from idum.metrics.results import Finding
 from idum.model import Model
 from idum.scoring.scorer import Scores
 from idum.tables import Table, find_column
+from idum.tables.export_columns import DISCOUNT
 from idum_training.audit.design import Design, read_design
 from idum_training.audit.summary import design_findings
 from idum_training.data import folds
@@ -29,6 +30,7 @@ from idum_training.data.log import Log, read_log
 from idum_training.data.roles import EvaluationRoles, Roles
 from idum_training.evaluation.learnt_rows import learnt_from, leaving_out
 from idum_training.evaluation.offer_evidence import OfferEvidence
+from idum_training.evaluation.real_spend import real_spend
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Handout:
     effects: Floats
     """[rows, offers]: doubly robust scores."""
     spend: float
+    """As the offers were priced."""
+    paid: Floats | None = None
+    """[rows]: what each row's offer would really have cost, where the log records costs."""
+
+    @property
+    def outlay(self) -> Floats | float:
+        """The total spend, as each row estimates it."""
+        return self.spend if self.paid is None else len(self.paid) * self.paid
 
 
 @dataclass(frozen=True)
@@ -138,21 +148,26 @@ class EvaluationSet:
         offer = allocation.assignments["offer"].replace_strict(
             names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64
         )
-        return Handout(offer.to_numpy(), evidence.effects, float(allocation.spend))
+        priced = allocation.assignments["cost"].to_numpy()
+        paid = real_spend(
+            self.design, manifest, rule.offers_for(manifest), offer.to_numpy(), priced
+        )
+        return Handout(offer.to_numpy(), evidence.effects, float(allocation.spend), paid)
 
     def figures(self, given: Handout, value: float | None) -> tuple[results.PolicyFigures, Mean]:
         """`policy`, for users who are given these offers."""
         users = len(given.offer)
-        spend = given.spend
         effects = given.effects[np.arange(users), given.offer - 1]
         gain = self.dr_scores.mean(users * (given.offer > 0) * effects)
         figures: results.PolicyFigures = {
             "offers": int(np.count_nonzero(given.offer)),
-            "spend": spend,
+            "spend": float(np.mean(given.outlay)),
             "incremental": gain.interval(),
         }
+        if given.paid is not None:
+            figures["planned_spend"] = given.spend
         if value is not None:
-            figures["profit"] = self.dr_scores.mean(value * gain.values - spend).interval()
+            figures["profit"] = self.dr_scores.mean(value * gain.values - given.outlay).interval()
         return figures, gain
 
 
@@ -162,6 +177,9 @@ def _roles(table: Table, manifest: Manifest, given: EvaluationRoles) -> Roles:
     roles = {role: trained[role] for role in ("treatment", "outcome", "control")}
     for role in ("id", "environment", "propensity", "cluster"):
         roles[role] = trained.get(role) and find_column(trained[role], table.columns)
+    roles["cost"] = find_column(trained.get("cost") or DISCOUNT, table.columns) or find_column(
+        DISCOUNT, table.columns
+    )
     named: dict[str, Any] = {role: name for role, name in given.items() if name is not None}
     roles |= named
     return Roles(

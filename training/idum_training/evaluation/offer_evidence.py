@@ -24,6 +24,8 @@ class OfferEvidence:
     """[rows, offers]: doubly robust scores."""
     possible: Flags
     """[rows, offers]: the row is evidence of the offer."""
+    mixture: Floats
+    """[log's arms, offers]: the share of each arm in the offer."""
 
     @classmethod
     def of(
@@ -37,7 +39,8 @@ class OfferEvidence:
         tried = [find_arm(manifest, arm) for arm in arms]
         if set(offers) <= set(tried):
             columns = [tried.index(offer) for offer in offers]
-            return cls(offers, evidence.effects[:, columns], evidence.possible[:, columns])
+            mixture = np.eye(len(arms))[:, columns]
+            return cls(offers, evidence.effects[:, columns], evidence.possible[:, columns], mixture)
         amounts = np.array([amount_of(manifest, arm) for arm in arms])
         wanted = [amount_of(manifest, offer) for offer in offers]
         for offer, amount in zip(offers, wanted, strict=True):
@@ -49,7 +52,8 @@ class OfferEvidence:
         rising = amounts.argsort()
         curve = SizeCurve.of(amounts[rising].tolist(), wanted)
         effects = curve.between(evidence.effects[:, rising])
-        return cls(offers, effects, curve.on_both_sides(evidence.possible[:, rising]))
+        mixture = curve.between(np.eye(len(arms))[:, rising])
+        return cls(offers, effects, curve.on_both_sides(evidence.possible[:, rising]), mixture)
 
     def restricted(self, manifest: Manifest, scores: Scores) -> Scores:
         """The graph's scores, such that no row is given an offer of which it is no evidence."""

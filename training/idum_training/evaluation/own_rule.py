@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from idum.allocation import Offer, Rule
-from idum.allocation.money import as_money
+from idum.allocation.money import UNIT, as_money
 from idum.allocation.offer_values import OfferValues
 from idum.allocation.rule import Amount, OfferCosts
 from idum.arrays import Floats, Integers
@@ -20,6 +20,7 @@ from idum.scoring.scorer import Scores
 from idum.tables import values
 from idum_training.data.arms import Arms
 from idum_training.evaluation.evaluation_set import EvaluationSet, Handout
+from idum_training.evaluation.real_spend import real_spend
 
 PRICE_ROUNDS = 50
 
@@ -46,9 +47,13 @@ def against_rule(
     unlimited = budget is None and top_k is None
     rule = Rule.of(offers, budget, len(theirs) if unlimited else top_k, value)
     spend = 0
+    paid = None
     if rule.offers is not None:
         given = np.array([None, *(find_arm(manifest, name) for name in log.arms.names)])[theirs]
-        spend = _cost(given, manifest, scores, rule.offers_for(manifest), column)
+        offered = rule.offers_for(manifest)
+        offer, costs = _priced(given, manifest, scores, offered, column)
+        spend = int(costs.sum())
+        paid = real_spend(judged.design, manifest, offered, offer, costs / UNIT)
 
     effects = judged.dr_scores.effects
     if unlimited and rule.offers is None:
@@ -56,9 +61,8 @@ def against_rule(
     else:
         same_outlay = {"budget": as_money(spend), "top_k": None} if unlimited else {}
         ours = judged.allocated(manifest, scores, rule.model_copy(update=same_outlay))
-    their_figures, their_gain = judged.figures(
-        Handout(theirs, effects, float(as_money(spend))), value
-    )
+    by_rule = Handout(theirs, effects, float(as_money(spend)), paid)
+    their_figures, their_gain = judged.figures(by_rule, value)
     our_figures, our_gain = judged.figures(ours, value)
     lead = our_gain - their_gain
     result: AgainstRule = {
@@ -69,7 +73,7 @@ def against_rule(
         "unmeasured": int(np.count_nonzero(wanted != theirs)),
     }
     if value is not None:
-        profit = value * lead.values - (ours.spend - their_figures["spend"])
+        profit = value * lead.values - (ours.outlay - by_rule.outlay)
         result["profit_difference"] = replace(lead, values=profit).interval()
     return result
 
@@ -91,20 +95,21 @@ def _rule_arms(column: pl.Series, arms: Arms) -> Integers:
     return labels.replace_strict(spellings, given, return_dtype=pl.Int64).to_numpy()
 
 
-def _cost(
+def _priced(
     given: NDArray[np.object_],
     manifest: Manifest,
     scores: Scores,
     offers: Mapping[str, Offer],
     column: str,
-) -> int:
-    """Of each row's offer or None, in units of money. One charged on conversion is as expected."""
+) -> tuple[Integers, Integers]:
+    """For each row's offer or None: its place among `offers` from 1, and its expected cost."""
     if unpriced := sorted(set(given) - {None, *offers}):
         raise IdumError(
             f"Column {quoted(column)} gives {listed(unpriced)}. Add its cost with --offer."
         )
     costs = OfferValues.of(manifest, scores, offers, None).costs
-    return sum(int(cost[given == name].sum()) for name, cost in zip(offers, costs.T, strict=True))
+    chosen = np.column_stack([given == name for name in offers])
+    return chosen @ np.arange(1, 1 + len(offers)), (costs * chosen).sum(1)
 
 
 def _as_many_of_each(arm: Integers, scores: Scores) -> Integers:

@@ -36,23 +36,43 @@ class Campaigns:
                 logs.append(log)
         return cls(logs, left_out)
 
+    @property
+    def know_costs(self) -> bool:
+        return any(log.discounts is not None for log in self.logs)
+
     def roles(self, model: Manifest | None) -> Roles:
         """The column flags that the model was trained with, or those that a first one takes."""
         if model is None:
             lower_is_better = any(log.lower_is_better for log in self.logs)
-            return Roles(**DEFAULT_NAMES, lower_is_better=lower_is_better)  # type: ignore[arg-type]
-        roles = Roles(**model.settings["columns"])
-        return replace(roles, amounts=self._amounts(roles))
+            roles = Roles(**DEFAULT_NAMES, lower_is_better=lower_is_better)  # type: ignore[arg-type]
+        else:
+            roles = Roles(**model.settings["columns"])
+        roles = replace(roles, amounts=self._amounts(roles))
+        numbered = any(name[0].isdigit() for log in self.logs for name in log.offers)
+        if numbered and not (roles.amounts or self._on_one_scale):  # Else they are read as sizes.
+            roles = replace(
+                roles, categorical=[*dict.fromkeys([*roles.categorical, roles.treatment])]
+            )
+        return roles
+
+    @property
+    def _on_one_scale(self) -> bool:
+        """The offers are all amounts, or all percentages."""
+        return all(log.costs for log in self.logs) and len({g.in_percent for g in self.logs}) < 2
 
     def _amounts(self, roles: Roles) -> dict[str, float] | None:
         """A new offer is one more size if the others cost their amounts. If not, none is a size."""
         amounts = {name: float(amount) for name, amount in (roles.amounts or {}).items()}
         for log in self.logs if amounts else ():
+            if all(find_column(offer, amounts) for offer in log.offers):
+                continue
+            if not self._on_one_scale:
+                return None
             sizes = {offer: find_column(offer, amounts) for offer in log.costs}
             new = {offer: log.costs[offer] for offer, size in sizes.items() if size is None}
             priced = {amounts[size] == log.costs[offer] for offer, size in sizes.items() if size}
             every = [0, *filter(None, amounts.values()), *new.values()]
-            if new and (priced != {True} or len(set(every)) < len(every)):
+            if priced != {True} or len(set(every)) < len(every):
                 return None
             amounts |= new
         return dict(sorted(amounts.items(), key=lambda item: item[1])) or None

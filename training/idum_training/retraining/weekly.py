@@ -23,6 +23,7 @@ from idum.settings import Device
 from idum.settings import settings as read_settings
 from idum.tables import Source, Table
 from idum.tables.campaign_logs import OUTCOME, History
+from idum.tables.export_columns import DISCOUNT
 from idum_training.audit.experiments import audit_each
 from idum_training.data.experiment import Experiment
 from idum_training.data.roles import Roles
@@ -98,6 +99,8 @@ def _run(
         first = FirstLogs.behind(current, history, store)
     if not (campaigns.logs or logs):
         return _nothing_new(manifest, campaigns, _no_campaigns(manifest, store))
+    if campaigns.know_costs or any(DISCOUNT in table.columns for table in first.tables):
+        roles = replace(roles, cost=roles.cost or DISCOUNT)
     options = _options(manifest, campaigns, device, progress)
     inputs = _hash(first, campaigns, history.erasures, roles, options)
     if current and _is_done(inputs, current, campaigns, store, named=not first.on_record):
@@ -153,10 +156,14 @@ def _hash(
     first: FirstLogs, campaigns: Campaigns, erasures: int, roles: Roles, options: FitOptions
 ) -> str:
     checksums = [file.sha256 or os.urandom(8).hex() for file in first.files]
-    described = [checksums, erasures, asdict(roles), options.model, asdict(options.settings)]
+    # Without costs it is as earlier releases had it, so that an upgrade alone is no news.
+    columns = {role: name for role, name in asdict(roles).items() if name or role != "cost"}
+    described = [checksums, erasures, columns, options.model, asdict(options.settings)]
     digest = hashlib.sha256(msgspec.json.encode(described))
     for log in campaigns.logs:
         digest.update(log.decided.tobytes() + log.rows[OUTCOME].to_numpy().tobytes())
+        if log.discounts is not None:
+            digest.update(log.discounts.tobytes())
     return digest.hexdigest()
 
 
@@ -171,7 +178,8 @@ def _is_done(inputs: str, current: Bundle, campaigns: Campaigns, store: Store, n
     if inputs == lineage.inputs or (inputs == last_inputs and current.manifest.version <= made):
         return True
     exported = [file.last_decided for file in lineage.files]
-    return lineage.inputs is None and all(log.decided.max() in exported for log in campaigns.logs)
+    all_exported = all(log.decided.max() in exported for log in campaigns.logs)
+    return lineage.inputs is None and all_exported and not campaigns.know_costs
 
 
 def _experiments(
@@ -216,6 +224,8 @@ def _promote(
         return f"{kept} {said}"
     if lost and direction(comparison) == 0 and _evidence(new) < _evidence(old):
         return f"{kept} It rests on less evidence than the current one. {said}"
+    if lost and old.cost_errors and not new.cost_errors:
+        return f"{kept} It does not know what the offers cost, as the current one does. {said}"
     try:
         store.promote(new.version)
     except Conflict as refusal:
