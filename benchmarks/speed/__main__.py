@@ -7,10 +7,11 @@ from benchmarks.markdown import print_table
 from benchmarks.speed.allocator import allocator
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.learning import scoring, training
+from benchmarks.speed.limits import limits
 from benchmarks.speed.paths import paths, start_up
 from benchmarks.speed.serving import beside_a_mailing, serving
 
-EVERY = (serving, beside_a_mailing, allocator, training, scoring, start_up, paths)
+EVERY = (serving, beside_a_mailing, allocator, limits, training, scoring, start_up, paths)
 TABLES = {table.__name__: table for table in EVERY}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)

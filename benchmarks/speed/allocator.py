@@ -11,18 +11,24 @@ from scipy.optimize import linprog
 from benchmarks.speed.bench import SEED, Bench
 from idum.allocation import Rule, allocate
 from idum.allocation.offer_values import OfferValues
+from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
 
 COSTS = {"a": 5, "b": 10, "c": 20}
 BUDGET_EACH = 2
 
 
-def allocator(bench: Bench) -> Iterator[Sequence[str]]:
-    """HiGHS solves only the linear relaxation, by each of its methods; the faster one counts."""
+def three_offers(bench: Bench) -> Manifest:
+    """The model's manifest, with its figures for each of the offers."""
     trained = bench.model.manifest
     figures = trained.validation["arms"][trained.arms[0]]
     validation = trained.validation | {"verdict": "target", "arms": dict.fromkeys(COSTS, figures)}
-    manifest = trained.model_copy(update={"arms": tuple(COSTS), "validation": validation})
+    return trained.model_copy(update={"arms": tuple(COSTS), "validation": validation})
+
+
+def allocator(bench: Bench) -> Iterator[Sequence[str]]:
+    """HiGHS solves only the linear relaxation, by each of its methods; the faster one counts."""
+    manifest = three_offers(bench)
 
     def problem(users: int) -> partial:
         rng = np.random.default_rng(SEED)

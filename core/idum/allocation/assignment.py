@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 
 from idum.allocation.calibration import calibrations
+from idum.allocation.limited_blocks import GatheredSolution, LimitedBlock, solve_gathered
+from idum.allocation.limits import Limit, LimitUse, Standing
 from idum.allocation.money import UNIT, as_money, budget_units
 from idum.allocation.narrowing import Block, BlockSolution, Keys, MapBlocks, keys_of, solve_blocks
 from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
@@ -19,13 +21,15 @@ from idum.allocation.permission import permitted_offers
 from idum.allocation.rule import Rule
 from idum.allocation.solver import NOBODY
 from idum.allocation.totals import Recipients, held_out_total, profit_of
-from idum.arrays import Floats
+from idum.arrays import Flags, Floats
 from idum.bundle.manifest import Manifest
+from idum.errors import IdumError, listed
 from idum.metrics.intervals import Interval
 from idum.scoring.scorer import Scores
 
 BLOCK_USERS = 16_384
 """So few that a pass over a block stays in the processor's cache."""
+Solved = BlockSolution | GatheredSolution
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class AllocationTotals(TypedDict):
     expected_uplift: float
     expected_profit: NotRequired[float]
     upper_bound: float
+    limits: NotRequired[list[LimitUse]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Allocation:
     """`offer`, `cost`, `uplift` and `reason`: one row for each user, in the order given."""
     spend: Decimal
     worst_case_spend: Decimal | None
-    """If everyone converts; only where an offer is charged on conversion."""
+    """If everyone converts; only where an offer is charged later, and each has a cap."""
     incremental: Interval
     """The outcomes gained in all, as held-out rows like the recipients showed them."""
     profit: Interval | None
@@ -72,6 +77,8 @@ class Allocation:
     expected_profit: float | None
     upper_bound: float
     """The solver's bound on what is maximised: profit if there is a value, else uplift."""
+    limits: list[LimitUse] | None = None
+    """Each of the rule's limits, if it has any."""
 
     def summary(self) -> AllocationTotals:
         fields = {k: v for k, v in vars(self).items() if k != "assignments" and v is not None}
@@ -82,7 +89,7 @@ class Allocation:
 
     @classmethod
     def of(
-        cls, manifest: Manifest, rule: Rule, solved: BlockSolution, blocks: Sequence[AssignedBlock]
+        cls, manifest: Manifest, rule: Rule, solved: Solved, blocks: Sequence[AssignedBlock]
     ) -> Self:
         offers = rule.offers_for(manifest)
         value = rule.value
@@ -92,9 +99,13 @@ class Allocation:
         spend = as_money(sum(block.cost for block in blocks))
         uplift = sum(block.uplift for block in blocks)
         at_worst = None
-        if any(offer.deferred for offer in offers.values()):
+        capped = all(offer.face is not None for offer in offers.values())
+        if capped and any(offer.deferred for offer in offers.values()):
             by_cost = zip(face_costs(offers).tolist(), recipients, strict=True)
             at_worst = as_money(sum(face * int(some.users.sum()) for face, some in by_cost))
+        limits = None
+        if isinstance(solved, GatheredSolution):
+            limits = list(map(Limit.with_use, rule.limits, solved.used.tolist(), strict=True))
         return cls(
             model=manifest.version,
             assignments=pl.concat(block.assignments for block in blocks),
@@ -105,6 +116,7 @@ class Allocation:
             expected_uplift=uplift,
             expected_profit=None if value is None else value * uplift - float(spend),
             upper_bound=solved.upper_bound,
+            limits=limits,
         )
 
 
@@ -116,20 +128,29 @@ class ScoredBlock:
     predicted: Floats
     """[users, offers]: the model's raw uplift."""
     keys: Keys
+    within: Flags
+    """[users, limits]"""
 
     @classmethod
     def of(
-        cls, manifest: Manifest, scores: Scores, ids: Sequence[str] | pl.Series, rule: Rule
+        cls,
+        manifest: Manifest,
+        scores: Scores,
+        ids: Sequence[str] | pl.Series,
+        rule: Rule,
+        standing: Standing,
     ) -> Self:
         offers = permitted_offers(manifest, rule)
         values = OfferValues.of(manifest, scores, offers, rule.value, rule.force)
-        return cls(values, scores.for_arms(manifest, offers).uplift, keys_of(ids))
+        values = values.restricted(rule, standing.eligible)
+        return cls(values, scores.for_arms(manifest, offers).uplift, keys_of(ids), standing.within)
 
     @property
     def block(self) -> Block:
-        return Block(self.values.gains, self.values.costs, self.keys)
+        arrays = self.values.gains, self.values.costs, self.keys
+        return LimitedBlock(*arrays, self.within) if self.within.shape[1] else Block(*arrays)
 
-    def assigned(self, manifest: Manifest, rule: Rule, solved: BlockSolution) -> AssignedBlock:
+    def assigned(self, manifest: Manifest, rule: Rule, solved: Solved) -> AssignedBlock:
         values = self.values
         offers = rule.offers_for(manifest)
         offer = solved.offers(self.block)
@@ -138,7 +159,10 @@ class ScoredBlock:
         cost = values.costs[picked] * chosen
         uplift = values.uplift[picked]
         outbid = "top_k" if solved.served == rule.top_k else "budget"
-        reasons = pl.Series([*RULED_OUT, outbid, "selected"]).gather(values.passed + chosen)
+        reason = values.passed + chosen
+        if isinstance(solved, GatheredSolution):
+            reason[solved.kept_by_a_limit(self.block)] = len(RULED_OUT) + 2
+        reasons = pl.Series([*RULED_OUT, outbid, "selected", "limit"]).gather(reason)
         assignments = pl.DataFrame(
             {
                 "offer": pl.Series([None, *offers], dtype=pl.String).gather(offer + 1),
@@ -159,18 +183,31 @@ def count_offers(assignments: pl.DataFrame) -> Counter[str | None]:
     return Counter(dict(assignments["offer"].value_counts().iter_rows()))
 
 
-def solve_rule(each: MapBlocks, users: int, rule: Rule) -> BlockSolution:
-    """Solve the knapsack for users who are held in blocks, under the rule's budget and `top_k`."""
+def solve_rule(each: MapBlocks, users: int, manifest: Manifest, rule: Rule) -> Solved:
+    """Solve for users who are held in blocks, under the rule's budget, `top_k` and limits."""
+    if rule.limits:
+        return solve_gathered(each, rule, rule.scopes_for(manifest))
     budget = None if rule.budget is None else budget_units(rule.budget)
     return solve_blocks(each, users, budget, rule.top_k)
 
 
 def allocate(
-    manifest: Manifest, scores: Scores, ids: Sequence[str] | pl.Series, rule: Rule
+    manifest: Manifest,
+    scores: Scores,
+    ids: Sequence[str] | pl.Series,
+    rule: Rule,
+    standing: Standing | None = None,
 ) -> Allocation:
-    """`ids` are distinct, and break ties: the answer does not depend on the users' order."""
+    """`ids` are distinct, and break ties: the answer does not depend on the users' order.
+
+    A rule with conditions needs the users' `standing` under them.
+    """
+    if standing is None:
+        if rule.named_fields:
+            raise IdumError(f"Conditions on {listed(rule.named_fields)} need the users' fields.")
+        standing = rule.unconditioned(len(ids))
     spans = [slice(start, start + BLOCK_USERS) for start in range(0, len(ids) or 1, BLOCK_USERS)]
-    parts = [ScoredBlock.of(manifest, scores[span], ids[span], rule) for span in spans]
-    solved = solve_rule(lambda work: [work(part.block) for part in parts], len(ids), rule)
+    parts = [ScoredBlock.of(manifest, scores[at], ids[at], rule, standing[at]) for at in spans]
+    solved = solve_rule(lambda work: [work(part.block) for part in parts], len(ids), manifest, rule)
     blocks = [part.assigned(manifest, rule, solved) for part in parts]
     return Allocation.of(manifest, rule, solved, blocks)

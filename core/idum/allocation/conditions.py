@@ -158,7 +158,8 @@ class TableFields:
         return self._frame.columns
 
     def has(self, name: str) -> bool:
-        return values.labels(self._column(name)).count() > 0
+        column = values.scalars(self._column(name))
+        return (column if column.dtype.is_numeric() else values.labels(column)).count() > 0
 
     def numbers(self, name: str) -> Floats:
         return values.numbers(self._column(name), self._first_row)

@@ -1,12 +1,15 @@
 """What an offer is expected to cost, for each user who is given it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from idum.allocation.money import UNIT
 from idum.allocation.offer import Offer
 from idum.arrays import Floats, Integers
+from idum.bundle.arms import cost_error
 from idum.bundle.manifest import Manifest
-from idum.errors import IdumError, quoted
+from idum.errors import IdumError, listed, quoted
 
 LEARN_IT = "Train with --cost, the column of the discounts that were really paid"
 
@@ -22,6 +25,24 @@ def expected_cost(
         return np.full(len(outcome), offer.face, np.int64)
     cost = UNIT * learnt if learnt is not None else _from_outcome(manifest, name, offer, outcome)
     return np.ceil(cost.clip(0, offer.face)).astype(np.int64)
+
+
+def pricing_note(manifest: Manifest, offers: Mapping[str, Offer]) -> str | None:
+    """How percentages were priced, if the model has not learnt their cost."""
+    guessed = [
+        name
+        for name, offer in offers.items()
+        if offer.percent and cost_error(manifest, name) is None
+    ]
+    if not guessed:
+        return None
+    outcome = quoted(manifest.outcome)
+    how = (
+        f"its share of the expected {outcome}, as if all of that were one basket"
+        if manifest.outcome_kind == "amount"
+        else f"its max_discount times the chance of {outcome}"
+    )
+    return f"The model has no cost for {listed(guessed)}, so each is priced at {how}. {LEARN_IT}."
 
 
 def _from_outcome(manifest: Manifest, name: str, offer: Offer, outcome: Floats) -> Floats:

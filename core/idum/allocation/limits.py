@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Self
+from decimal import Decimal
+from typing import Annotated, NotRequired, Self, TypedDict, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from idum.allocation.conditions import Conditions, Fields, meet
-from idum.allocation.money import UNIT, Money, budget_units
+from idum.allocation.money import UNIT, Money, as_money, budget_units
 from idum.allocation.offer import optional
 from idum.arrays import Flags, Floats, Indices, Integers
 from idum.errors import IdumError, listed, quoted
@@ -18,6 +19,16 @@ from idum.tables import find_column
 MOST_LIMITS = 200
 Count = Annotated[int, Field(ge=0, le=10**12, strict=True)]
 Period = Annotated[timedelta, Field(ge=timedelta(seconds=1), le=timedelta(days=3_650))]
+
+
+class LimitUse(TypedDict):
+    """A limit as it was given, and how much of it is `used`: money, or offers."""
+
+    budget: NotRequired[Decimal]
+    count: NotRequired[int]
+    where: NotRequired[Conditions]
+    offer: NotRequired[str]
+    used: Decimal | int
 
 
 class Limit(BaseModel):
@@ -41,6 +52,11 @@ class Limit(BaseModel):
     def capacity(self) -> int:
         """In millionths of money, or in offers."""
         return self.count or 0 if self.budget is None else budget_units(self.budget)
+
+    def with_use(self, used: int) -> LimitUse:
+        """`used` is in the units of `capacity`."""
+        amount = used if self.budget is None else as_money(used)
+        return cast(LimitUse, self.model_dump() | {"used": amount})
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from idum.errors import IdumError, listed, quoted
 def permitted_offers(manifest: Manifest, rule: Rule) -> dict[str, Offer]:
     """The rule's offers. If none has shown an effect, they are refused unless it is forced."""
     offers = rule.offers_for(manifest)
+    rule.scopes_for(manifest)  # A limit on an unknown offer is refused too.
     if not (rule.force or any_shown(manifest, offers)):
         raise IdumError(
             f"{' '.join(cautions(manifest, offers))} Nothing was assigned. To spend on its ranking "

@@ -3,25 +3,27 @@
 import os
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from idum.allocation import Allocation, Rule
 from idum.allocation.assignment import AssignedBlock, ScoredBlock, count_offers, solve_rule
 from idum.allocation.permission import permitted_offers
-from idum.allocation.rule import Amount, OfferCosts
+from idum.allocation.rule import RuleParts
+from idum.allocation.screening import FieldsSeen, check_fields
 from idum.bundle.files import Bundle
 from idum.cluster.connection import connected
 from idum.cluster.distributed import DistributedList
 from idum.errors import IdumError, quoted
-from idum.model import Model, beside, tie_breakers
-from idum.scoring.scorer import Scores, encoder_for
+from idum.model import Model, ScoredUsers, beside, tie_breakers
+from idum.scoring.scorer import encoder_for
 from idum.settings import Device
 from idum.tables import Table, check_destination, write_table
 from idum.tables.parquet import is_parquet, parquet_files
@@ -40,12 +42,12 @@ class _Part:
     as_of: str | None
 
     def scored(
-        self, bundle: Bundle, device: Device, id: str | None
-    ) -> tuple[pl.Series | None, Scores]:
+        self, bundle: Bundle, device: Device, id: str | None, rule: Rule | None = None
+    ) -> ScoredUsers:
         table = Table(self.path, id=id).part(self.offset, self.users)
         table.as_of = self.as_of
         try:
-            return Model(bundle, device, threads=1).scored(table, id)
+            return Model(bundle, device, threads=1).scored(table, id, rule)
         except IdumError as error:
             raise IdumError(f"In {table.name}: {error}") from None
 
@@ -54,6 +56,14 @@ class _Part:
         draft = folder.with_name(secrets.token_hex(8))
         rows.write_parquet(draft)
         draft.replace(folder / f"part-{self.first:013}.parquet")
+
+
+@dataclass(frozen=True)
+class _ScoredPart:
+    part: _Part
+    ids: pl.Series | None
+    users: ScoredBlock
+    seen: list[FieldsSeen]
 
 
 def score(
@@ -70,9 +80,9 @@ def score(
     with _destination(Path(out), Path(users)) as folder, connected(address):
 
         def work(part: _Part) -> int:
-            ids, scores = part.scored(bundle, device, id)
-            part.write(beside(ids, scores.table(bundle.manifest)), folder)
-            return int(scores.ood.sum())
+            users = part.scored(bundle, device, id)
+            part.write(beside(users.ids, users.scores.table(bundle.manifest)), folder)
+            return int(users.scores.ood.sum())
 
         ood = sum(DistributedList.of(parts, device == "cuda").gather(work))
     return {"rows": sum(part.users for part in parts), "ood": ood}
@@ -84,40 +94,37 @@ def assign(
     out: PathLike,
     *,
     address: str,
-    offers: OfferCosts | None = None,
-    budget: Amount | None = None,
-    top_k: int | None = None,
-    value: float | None = None,
+    terms: Rule | Mapping[str, Any] | None = None,
     id: str | None = None,
     device: Device = "cpu",
-    force: bool = False,
+    **rule_parts: Unpack[RuleParts],
 ) -> tuple[Allocation, dict[str | None, int]]:
-    """The totals, with no rows; and how many users got each offer, or None."""
+    """As `Model.assign`. Returns the totals, with no rows, and how many got each offer, or None."""
     manifest = bundle.manifest
-    rule = Rule.of(offers, budget, top_k, value, force)
+    rule = Rule.given(terms, **rule_parts)
     permitted_offers(manifest, rule)  # Any refusal comes before the scoring.
     parts = _parts(Path(users), bundle)
     with _destination(Path(out), Path(users)) as folder, connected(address):
 
-        def read(part: _Part) -> tuple[_Part, pl.Series | None, ScoredBlock]:
-            ids, scores = part.scored(bundle, device, id)
-            keyed = tie_breakers(ids, part.users, part.first)
-            return part, ids, ScoredBlock.of(manifest, scores, keyed, rule)
+        def read(part: _Part) -> _ScoredPart:
+            users = part.scored(bundle, device, id, rule)
+            keyed = tie_breakers(users.ids, part.users, part.first)
+            block = ScoredBlock.of(manifest, users.scores, keyed, rule, users.standing)
+            return _ScoredPart(part, users.ids, block, users.seen)
 
         def each(work: Callable[[Any], Any]) -> list[Any]:
-            return scored.gather(lambda item: work(item[2].block))
+            return scored.gather(lambda item: work(item.users.block))
 
         scored = DistributedList.of(parts, device == "cuda").map(read)
-        solved = solve_rule(each, sum(part.users for part in parts), rule)
+        if rule.named_fields:
+            check_fields(rule, list(chain.from_iterable(scored.gather(lambda item: item.seen))))
+        solved = solve_rule(each, sum(part.users for part in parts), manifest, rule)
         if id is not None:
-            scored.check_distinct(lambda item: pl.Series(item[1]))
+            scored.check_distinct(lambda item: pl.Series(item.ids))
 
-        def write(
-            item: tuple[_Part, pl.Series | None, ScoredBlock],
-        ) -> tuple[AssignedBlock, Counter[Any]]:
-            part, ids, block = item
-            done = block.assigned(manifest, rule, solved)
-            part.write(beside(ids, done.assignments), folder)
+        def write(item: _ScoredPart) -> tuple[AssignedBlock, Counter[Any]]:
+            done = item.users.assigned(manifest, rule, solved)
+            item.part.write(beside(item.ids, done.assignments), folder)
             issued = count_offers(done.assignments)
             return replace(done, assignments=done.assignments.clear()), issued
 

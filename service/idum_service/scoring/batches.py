@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from idum.allocation import Allocation, Rule, allocate
+from idum.allocation.screening import FieldsSeen, check_fields
 from idum.arrays import Matrix
 from idum.drift.feed import FeedCheck
 from idum.errors import IdumError
@@ -62,13 +63,18 @@ def uplift(
 def assign(users: Users, rule: Rule, model: LoadedModel, store: FeatureStore) -> Allocation:
     """Allocate offers under a rule. `assignments` has a row for every user, scored or not."""
     manifest = model.scorer.manifest
-    rule.offers_for(manifest)  # A misspelt arm is refused before any scoring.
+    rule.scopes_for(manifest)  # A misspelt arm is refused before any scoring.
     # NUL is in no id, so a user without one cannot collide with a user who has one.
     ids = [id or f"\0{i}" for i, id in enumerate(users.ids)]
     check_distinct(ids)
     encoded = sole_result(encode_each([users], model.scorer.encoder, store))
+    standing = rule.unconditioned(len(encoded.indices))
+    if rule.named_fields and encoded.indices:
+        fields = encoded.fields()
+        check_fields(rule, [FieldsSeen.of(rule, fields)])
+        standing = rule.standing(fields)
     scores = model.score([encoded.matrix])
-    allocation = allocate(manifest, scores, [ids[i] for i in encoded.indices], rule)
+    allocation = allocate(manifest, scores, [ids[i] for i in encoded.indices], rule, standing)
     rows = in_request_order(encoded, allocation.assignments)
     error = rows.drop_in_place("error")
     if encoded.refusals:

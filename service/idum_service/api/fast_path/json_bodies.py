@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import msgspec
 
 from idum.allocation import Rule
+from idum.allocation.rule import CAMPAIGN_TERMS
 from idum.errors import IdumError, quoted
 from idum.tables.ids import user_id
 from idum_service.api.bodies import MAX_OBJECT_BYTES, parse_body
@@ -43,7 +44,8 @@ class UpliftRequest(msgspec.Struct, forbid_unknown_fields=True):
     users: list[User]
 
 
-_RULE_FIELDS = [*Rule.model_fields, *FromCampaign.model_fields]
+_RULE_FIELDS = [*Rule.model_fields, *FromCampaign.model_fields, *CAMPAIGN_TERMS]
+"""A campaign's terms are let through, so that the rule can say why it refuses them."""
 _AssignRequest = msgspec.defstruct(
     "AssignRequest",
     [(name, msgspec.Raw, msgspec.Raw()) for name in _RULE_FIELDS],

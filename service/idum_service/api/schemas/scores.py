@@ -7,6 +7,7 @@ from typing import Annotated, NotRequired, TypedDict
 
 from pydantic import Field
 
+from idum.allocation.conditions import Conditions
 from idum.metrics.intervals import Interval
 from idum_service.api.bodies import RequestBody
 from idum_service.api.schemas.fields import AllowUnmatched
@@ -42,6 +43,16 @@ class RuleAssignment(TypedDict):
     detail: NotRequired[str]
 
 
+class RuleLimit(TypedDict):
+    """A limit as it was given, and how much of it is `used`: money, or offers."""
+
+    budget: NotRequired[float]
+    count: NotRequired[int]
+    where: NotRequired[Conditions]
+    offer: NotRequired[str]
+    used: float
+
+
 class AssignResponse(TypedDict):
     """The offers under a rule, and what they should bring in all."""
 
@@ -57,4 +68,5 @@ class AssignResponse(TypedDict):
     expected_uplift: float
     expected_profit: NotRequired[float]
     upper_bound: float
+    limits: NotRequired[list[RuleLimit]]
     assignments: list[RuleAssignment]
