@@ -1,15 +1,16 @@
 """The allocator under a budget and ten overlapping limits, against HiGHS on the relaxation."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import OptimizeResult, linprog
 
 from benchmarks.speed.allocator import BUDGET_EACH, COSTS, three_offers
-from benchmarks.speed.bench import SEED, Bench, seconds_of
+from benchmarks.speed.bench import SEED, Bench
 from idum.allocation import Allocation, Rule, allocate
 from idum.allocation.conditions import TableFields
 from idum.allocation.money import UNIT
@@ -18,7 +19,6 @@ from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
 
 USERS = 100_000
-HIGHS_SECONDS = 120
 WORLDS = {
     "Amounts": ("on_issue", None),
     "A cost for each user": ("on_conversion", None),
@@ -35,23 +35,24 @@ def limits(bench: Bench) -> Iterator[Sequence[str]]:
         rule = _rule(USERS, charged)
         ours = partial(_allocated, manifest, users, scores, rule)
         seconds = bench.timed({"ours": ours})["ours"]
-        program = _program(manifest, users, scores, rule)
-        times, solved = {}, []
-        for method in ("highs-ds", "highs-ipm"):
-            highs = partial(linprog, *program, method=method, options={"time_limit": HIGHS_SECONDS})
-            times[method] = seconds_of(lambda highs=highs, into=solved: into.append(highs()))
-        best = next(result for result in solved if result.success)
+        highs = partial(linprog, *_program(manifest, users, scores, rule))
+        best, interior = _timed(partial(highs, method="highs-ipm"))
+        # Only the faster method counts, so the simplex is stopped once it has lost.
+        rival, simplex = _timed(partial(highs, method="highs-ds", options={"time_limit": interior}))
+        stopped = "" if rival.success else "stopped at "
         yield [
             name,
             f"{np.count_nonzero(best.ineqlin.marginals[: len(rule.limits)])}",
             f"{ours().expected_uplift / -best.fun:.4%}",
             f"{seconds:.2f} s",
-            "; ".join(
-                f"{method} {'' if result.success else 'over '}{times[method]:.1f} s"
-                for method, result in zip(times, solved, strict=True)
-            ),
-            f"{min(times.values()) / seconds:.0f}",
+            f"highs-ipm {interior:.1f} s; highs-ds {stopped}{simplex:.1f} s",
+            f"{(min(interior, simplex) if rival.success else interior) / seconds:.0f}",
         ]
+
+
+def _timed(solve: Callable[[], OptimizeResult]) -> tuple[OptimizeResult, float]:
+    started = time.perf_counter()
+    return solve(), time.perf_counter() - started
 
 
 def _users(count: int, kinds: int | None) -> tuple[pl.DataFrame, Scores]:

@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 from idum.allocation.narrowing import GATHERED_USERS
 from tests.support.logs import experiment, shop_users
 from tests.support.ray_cluster import ray_cluster
+from tests.support.rules import LIMITED, with_fields
 from tests.support.servers import eventually, free_port
 
 USERS = GATHERED_USERS * 5 // 2
@@ -112,3 +113,16 @@ def test_a_model_that_showed_no_effect_is_refused_unless_forced(cluster, users, 
     assert "--force" in idum(*common, "--ray", cluster[0]).err
     forced = result(started(cluster, *common, "--force"))
     assert (sum(forced["issued"].values()), forced["expected_uplift"]) == (5, 0)
+
+
+def test_limits_give_one_machines_offers(cluster, store, idum, tmp_path):
+    (folder := tmp_path / "users").mkdir()
+    frame = with_fields(shop_users(3_000))
+    frame[:1_000].with_columns(years=pl.lit(None, pl.Int64)).write_parquet(folder / "a.parquet")
+    frame[1_000:].write_parquet(folder / "b.parquet")
+    (tmp_path / "terms.json").write_text(json.dumps(LIMITED))
+    common = ["assign", folder, "--store", store, "--terms", "terms.json"]
+    spread = result(started(cluster, *common, "--out", "spread"))
+    alone = json.loads(idum(*common, "--out", "a.parquet", "--json").out)
+    assert spread["limits"] == alone["limits"]
+    assert_frame_equal(pl.read_parquet("spread"), pl.read_parquet("a.parquet"), check_exact=True)

@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from idum import IdumError
 from idum_cli.options import read_terms
+from idum_training import simulate
 from tests.support.logs import shop_users
 from tests.support.rules import LIMITED, with_fields
 
@@ -90,6 +91,19 @@ def test_a_percentage_with_no_learnt_cost_says_how_it_was_priced(idum, model, us
     said = " ".join(idum(*command, "--terms=t.json").out.split())
     assert "at worst" in said
     assert "priced at its max_discount times the chance" in said
+
+
+def test_only_offers_that_are_charged_later_take_the_learnt_cost(cost_model):
+    users = simulate("baskets", 500, draw=1).log
+    learnt = cost_model.score(users)["cost_p10"]
+    later = cost_model.assign(users, offers={"p10": {"percent": 10}}, budget=100, force=True)
+    served = later.assignments["offer"].is_not_null()
+    costs = later.assignments["cost"].filter(served).to_list()
+    assert costs == pytest.approx(learnt.filter(served).to_list(), abs=2e-6)
+    assert 90 < later.spend <= 100
+    assert "worst_case_spend" not in later.summary()
+    at_once = cost_model.assign(users, offers={"p10": 4}, budget=100, force=True)
+    assert set(at_once.assignments["cost"]) == {0, 4}
 
 
 @pytest.mark.parametrize(

@@ -105,11 +105,11 @@ class _Dual:
         self.scale = best + 0.1 * np.median(best)
         offered = (gains > 0).astype(np.float64)
         demand = self.use(offered)
-        takers = self._total(offered, costs > 0)
-        self.one_user = demand / takers.clip(1e-300) * weights.mean()
+        takers = self._total(offered, offered * (costs > 0))
+        self.one_user = demand / takers.clip(1e-300) * float(weights.mean())
         self.usual_price = self._total(gains, gains * (costs > 0)) / demand.clip(1e-300)
 
-    def _total(self, counted: Floats, spent: Floats | Flags) -> Floats:
+    def _total(self, counted: Floats, spent: Floats) -> Floats:
         """[limits]: the sum over its users and offers of one or the other, as the limit counts."""
         sums = self.within @ (np.concatenate([counted, spent]) * self.weights).T
         return (sums * np.hstack([self.by_count, self.by_cost])).sum(1)

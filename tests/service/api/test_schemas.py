@@ -76,7 +76,7 @@ def test_no_json_route_has_an_empty_or_untyped_schema(document):
 
 def test_every_field_of_an_allocation_is_described(client, document):
     offers = {"c5": {"cost": 5, "charged": "on_conversion"}}
-    rule = {"offers": offers, "budget": 50, "value": 500, "force": True}
+    rule = {"offers": offers, "budget": 50, "value": 500, "force": True, "limits": [{"count": 9}]}
     sent = {"users": as_requested(shop_users(50)), **rule}
     described = document["components"]["schemas"]["AssignResponse"]["properties"]
     assert client.post("/assign", json=sent).json().keys() == described.keys()
