@@ -25,6 +25,7 @@ def evaluate(
     outcome: o.OutcomeAsTrained = None,
     columns: ColumnFlags,
     rule: RuleFlags,
+    terms: o.TermsFile = None,
     against: Annotated[
         str | None, o.column("The offer that your own rule gives each user, to compare with.")
     ] = None,
@@ -47,6 +48,7 @@ def evaluate(
             outcome=outcome,
             **columns,
             **rule_arguments(rule),
+            terms=o.read_terms(terms),
             against=against,
         )
     if json:
@@ -81,6 +83,7 @@ def compare(
     columns: ColumnFlags,
     training: TrainingFlags,
     rule: RuleFlags,
+    terms: o.TermsFile = None,
     target: o.Target = None,
     seed: o.Seed = 0,
     store: o.StoreFolder = None,
@@ -108,12 +111,13 @@ def compare(
                 outcome=outcome,
                 **columns,
                 **rule_arguments(rule),
+                terms=o.read_terms(terms),
             )
         elif treatment is None or outcome is None:
             raise IdumError(
                 "Give --treatment and --outcome to fit models, or --versions to judge stored ones."
             )
-        elif any(part is not None for part in rule.values()):
+        elif terms or any(part is not None for part in rule.values()):
             raise IdumError(
                 "Offers and budgets are compared between stored models. Name them with --versions."
             )

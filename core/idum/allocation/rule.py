@@ -113,17 +113,6 @@ class Rule(Restrictions):
     ) -> Self:
         return cls.given(offers=offers, budget=budget, top_k=top_k, value=value, force=force)
 
-    @classmethod
-    def optional(
-        cls,
-        offers: OfferCosts | None,
-        budget: Amount | None,
-        top_k: int | None,
-        value: float | None,
-    ) -> Self | None:
-        parts = (offers, budget, top_k, value)
-        return None if all(part is None for part in parts) else cls.of(*parts)
-
     def offers_for(self, manifest: Manifest) -> dict[str, Offer]:
         """The offers under the model's names for them, cheapest first.
 

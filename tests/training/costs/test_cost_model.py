@@ -103,3 +103,13 @@ def test_evaluate_takes_the_spend_from_the_real_costs_and_not_from_the_price(cos
     assert against["rule"]["spend"] == pytest.approx(truth / 2, rel=0.1)
     lead = against["model"]["profit"]["estimate"] - against["rule"]["profit"]["estimate"]
     assert against["profit_difference"]["estimate"] == pytest.approx(lead)
+
+
+def test_evaluate_keeps_to_conditions_and_limits_as_assign_does(cost_model, later):
+    log = later.log.head(3_000)
+    limits = [{"where": {"region": ["north"]}, "count": 20}]
+    terms = {"offers": OFFERS, "budget": 9_000, "eligible": {"age": {"min": 50}}, "limits": limits}
+    policy = evaluate(log, cost_model, terms=terms)["policy"]
+    assigned = cost_model.assign(log, terms=terms)
+    assert 20 < policy["offers"] == assigned.assignments["offer"].count() < (log["age"] >= 50).sum()
+    assert policy["planned_spend"] == pytest.approx(float(assigned.spend))

@@ -1,7 +1,7 @@
 """Compare models on the same rows, so that their differences have paired intervals."""
 
 from collections.abc import Mapping, Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 from idum.allocation import Rule
 from idum.allocation.rule import Amount, OfferCosts
@@ -14,7 +14,7 @@ from idum.settings import settings as read_settings
 from idum.tables import Source, Table
 from idum_training.data.log import Log, read_log
 from idum_training.data.roles import EvaluationRoles, Roles, TrainingRoles
-from idum_training.evaluation.evaluation_set import EvaluationSet
+from idum_training.evaluation.evaluation_set import EvaluationSet, stated_terms
 from idum_training.models.registry import check_target, settings_for
 from idum_training.prepared_log import PreparedLog, Progress
 
@@ -60,11 +60,13 @@ def compare_stored(
     budget: Amount | None = None,
     top_k: int | None = None,
     value: float | None = None,
+    terms: Rule | Mapping[str, Any] | None = None,
     **roles: Unpack[EvaluationRoles],
 ) -> Comparison:
     """Judge stored models on a log that none learnt from. `roles` are as in `evaluate`."""
     _check_several(len({model.version for model in models}))
-    rule = Rule.optional(offers, budget, top_k, value)
+    stated = stated_terms(terms, offers=offers, budget=budget, top_k=top_k, value=value)
+    rule = Rule.given(stated) if stated else None
     table = Table.of(data, roles.get("id")).in_memory()
     evaluation_set = EvaluationSet.of(table, models, roles)
     judged = {model.version: evaluation_set.assess(model) for model in models}

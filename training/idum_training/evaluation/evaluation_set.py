@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from idum.allocation import Offer, Rule, allocate
+from idum.allocation.conditions import TableFields
+from idum.allocation.screening import FieldsSeen, check_fields
 from idum.arrays import Floats, Integers
 from idum.bundle.arms import find_arm, scored_arms
 from idum.bundle.manifest import Manifest
@@ -144,7 +146,11 @@ class EvaluationSet:
         names = list(rule.offers_for(manifest))
         evidence = OfferEvidence.of(manifest, names, tried, self.dr_scores)
         scores = evidence.restricted(manifest, scores)
-        allocation = allocate(manifest, scores, list(map(str, range(len(scores.ood)))), rule)
+        fields = TableFields(self.table.read())
+        check_fields(rule, [FieldsSeen.of(rule, fields)])
+        standing = rule.standing(fields)[self.log.source_row]
+        ids = list(map(str, range(len(scores.ood))))
+        allocation = allocate(manifest, scores, ids, rule, standing)
         offer = allocation.assignments["offer"].replace_strict(
             names, range(1, 1 + len(names)), default=0, return_dtype=pl.Int64
         )
@@ -169,6 +175,16 @@ class EvaluationSet:
         if value is not None:
             figures["profit"] = self.dr_scores.mean(value * gain.values - given.outlay).interval()
         return figures, gain
+
+
+def stated_terms(terms: Rule | Mapping[str, Any] | None, **parts: Any) -> dict[str, Any]:
+    """The fields of `terms` that are set, with any `parts` in their place."""
+    return {
+        name: part
+        for fields in (dict(terms or {}), parts)
+        for name, part in fields.items()
+        if part is not None
+    }
 
 
 def _roles(table: Table, manifest: Manifest, given: EvaluationRoles) -> Roles:

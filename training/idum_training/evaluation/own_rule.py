@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from idum.allocation import Offer, Rule
 from idum.allocation.money import UNIT, as_money
 from idum.allocation.offer_values import OfferValues
-from idum.allocation.rule import Amount, OfferCosts
 from idum.arrays import Floats, Integers
 from idum.bundle.arms import find_arm
 from idum.bundle.manifest import Manifest
@@ -30,22 +30,21 @@ def against_rule(
     manifest: Manifest,
     scores: Scores,
     column: str,
-    offers: OfferCosts | None,
-    budget: Amount | None,
-    top_k: int | None,
-    value: float | None,
+    terms: Mapping[str, Any],
 ) -> AgainstRule:
     """`column` holds the offer that the rule gives each user. `scores` are as `assess` gives them.
 
     The model may spend the `budget` or `top_k` if there is one, and otherwise what the rule spends.
-    With no costs to go by, it gives out as many of each offer as the rule does.
+    With no costs to go by, it gives out as many of each offer as the rule does; or, under
+    conditions or limits, as many in all. Those bind the model alone.
     """
     log = judged.log
     wanted = _rule_arms(judged.table.read()[column], log.arms)[log.source_row]
     measured = judged.dr_scores.possible[np.arange(len(wanted)), wanted - 1]
     theirs = wanted * measured
-    unlimited = budget is None and top_k is None
-    rule = Rule.of(offers, budget, len(theirs) if unlimited else top_k, value)
+    unlimited = not terms.keys() & {"budget", "top_k"}
+    rule = Rule.given(terms, top_k=int(np.count_nonzero(theirs)) if unlimited else None)
+    value = rule.value
     spend = 0
     paid = None
     if rule.offers is not None:
@@ -56,10 +55,12 @@ def against_rule(
         paid = real_spend(judged.design, manifest, offered, offer, costs / UNIT)
 
     effects = judged.dr_scores.effects
-    if unlimited and rule.offers is None:
+    if unlimited and not (rule.offers or rule.eligible or rule.limits):
         ours = Handout(_as_many_of_each(theirs, judged.as_tried(manifest, scores)), effects, 0.0)
     else:
-        same_outlay = {"budget": as_money(spend), "top_k": None} if unlimited else {}
+        same_outlay = (
+            {"budget": as_money(spend), "top_k": None} if unlimited and rule.offers else {}
+        )
         ours = judged.allocated(manifest, scores, rule.model_copy(update=same_outlay))
     by_rule = Handout(theirs, effects, float(as_money(spend)), paid)
     their_figures, their_gain = judged.figures(by_rule, value)

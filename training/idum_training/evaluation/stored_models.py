@@ -1,6 +1,7 @@
 """Judge a stored model on a log that it did not learn from."""
 
-from typing import Unpack
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 from idum.allocation import Rule
 from idum.allocation.rule import Amount, OfferCosts
@@ -9,7 +10,7 @@ from idum.model import Model
 from idum.tables import Source, Table
 from idum_training.audit.summary import design_figures
 from idum_training.data.roles import EvaluationRoles
-from idum_training.evaluation.evaluation_set import EvaluationSet
+from idum_training.evaluation.evaluation_set import EvaluationSet, stated_terms
 from idum_training.evaluation.own_rule import against_rule
 
 
@@ -21,6 +22,7 @@ def evaluate(
     budget: Amount | None = None,
     top_k: int | None = None,
     value: float | None = None,
+    terms: Rule | Mapping[str, Any] | None = None,
     against: str | None = None,
     **roles: Unpack[EvaluationRoles],
 ) -> results.Evaluation:
@@ -28,12 +30,14 @@ def evaluate(
 
     With a budget or `top_k`, the result also has `policy`. `against` names a column with the offer
     that your own rule gives each user, to compare the model with. `roles` are needed only where
-    the log's columns differ from those in training.
+    the log's columns differ from those in training. `terms` is a whole rule, as in `assign`, with
+    any conditions and limits.
     """
     if unknown := roles.keys() - EvaluationRoles.__annotations__.keys():
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
-    as_the_rule_spends = against is not None and budget is None and top_k is None
-    rule = None if as_the_rule_spends else Rule.optional(offers, budget, top_k, value)
+    stated = stated_terms(terms, offers=offers, budget=budget, top_k=top_k, value=value)
+    as_the_rule_spends = against is not None and not stated.keys() & {"budget", "top_k"}
+    rule = Rule.given(stated) if stated and not as_the_rule_spends else None
     table = Table.of(data, roles.get("id")).in_memory()
     column = None if against is None else table.column(against)
     evaluation_set = EvaluationSet.of(table, [model], roles, column)
@@ -46,9 +50,7 @@ def evaluate(
         "policy": None if rule is None else evaluation_set.policy(model.manifest, scores, rule)[0],
         "against": None
         if column is None
-        else against_rule(
-            evaluation_set, model.manifest, scores, column, offers, budget, top_k, value
-        ),
+        else against_rule(evaluation_set, model.manifest, scores, column, stated),
         "by_environment": evaluation_set.log.by_environment(assessment),
         "findings": evaluation_set.findings,
     }
