@@ -11,7 +11,7 @@ from idum.arrays import Floats, Integers
 from idum_service.campaigns.campaign import Campaign, State
 from idum_service.campaigns.policy.adoption import expect_users_like
 from idum_service.campaigns.policy.eligibility import Options
-from idum_service.campaigns.policy.pipeline import choose
+from idum_service.campaigns.policy.pipeline import Call, choose
 from idum_service.campaigns.terms import Terms
 
 OFFERS = {"small": {"cost": 2}, "medium": {"cost": 5}, "large": {"cost": 10}}
@@ -48,7 +48,7 @@ def share_of_hindsight(
     expect_users_like(campaign, _options(uplifts(5_000, rng), costs))
     options = _options(gains, costs)
     earned = sum(
-        choose(campaign, [b"%d" % i], options[i : i + 1], now=i)[0].uplift or 0
+        choose(campaign, [b"%d" % i], options[i : i + 1], Call(i, i))[0].uplift or 0
         for i in range(users)
     )
     return earned / solve(gains, costs, campaign.budget).upper_bound

@@ -15,7 +15,7 @@ from idum_cli.output import print_json, print_table, say
 if TYPE_CHECKING:
     from idum_service.campaigns.campaign import Campaign
     from idum_service.campaigns.ledger.storage import Ledger
-    from idum_service.campaigns.reporting.status import CampaignStatus
+    from idum_service.campaigns.reporting.status import CampaignStatus, LimitStatus
 
 COLUMNS = (
     "Campaign",
@@ -90,6 +90,8 @@ def show(ledger: Ledger, campaign: Campaign, json: bool = False, **more: object)
     if json:
         return print_json(status.model_dump() | more)
     print_statuses([status])
+    if status.limits:
+        print_table(["Limit", "Used", "Expected", "Remaining"], map(_limit_row, status.limits))
     for note in status.notes:
         say(note)
     return None
@@ -112,3 +114,10 @@ def _row(status: CampaignStatus) -> list[str]:
         ", ".join(f"{offer} {count:,}" for offer, count in status.issued.items()),
         status.model or "none",
     ]
+
+
+def _limit_row(limit: LimitStatus) -> list[str]:
+    scope = limit.model_dump_json(include={"where", "offer", "per"})
+    most = f"{limit.count:,} offers" if limit.budget is None else f"{limit.budget:,f}"
+    figures = f"{limit.used:,f} of {most}", f"{limit.expected:,.2f}", f"{limit.remaining:,f}"
+    return ["all" if scope == "{}" else scope, *figures]

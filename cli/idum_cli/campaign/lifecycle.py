@@ -15,6 +15,7 @@ from idum_cli.output import print_json, say
 def set_terms(
     context: Context,
     name: Name,
+    terms_file: o.TermsFile = None,
     offer: o.Offers = None,
     budget: o.Budget = None,
     audience: terms.Audience = None,
@@ -26,6 +27,7 @@ def set_terms(
     starts: terms.Time = None,
     ends: terms.Time = None,
     outcome_window: terms.OutcomeWindow = None,
+    cooldown: terms.Cooldown = None,
     pause_on_ood: terms.PauseOnOod = None,
     pause_on_harm: terms.PauseOnHarm = None,
     force: Annotated[

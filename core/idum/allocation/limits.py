@@ -88,6 +88,11 @@ class Scopes:
     counts: Flags
     """[limits]: it counts offers, and not their cost."""
 
+    def after_budget(self) -> Scopes:
+        """With a first limit that counts the cost of every offer."""
+        covers = np.pad(self.covers, ((1, 0), (0, 0)), constant_values=True)
+        return Scopes(covers, np.append(False, self.counts))
+
     def tolls(self, prices: Floats, within: Flags, costs: Integers | Floats) -> Floats:
         """[users, offers]: what the limits charge at these `prices`, for a unit of each."""
         by_offer = prices[:, None] * self.covers

@@ -3,10 +3,12 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 UNIT = 10**6
-Money = Annotated[Decimal, Field(ge=0, le=10**12, allow_inf_nan=False)]
+AS_NUMBER = WithJsonSchema({"type": "number"}, mode="serialization")
+"""Answers give a decimal as a JSON number with every digit, where pydantic would write a string."""
+Money = Annotated[Decimal, Field(ge=0, le=10**12, allow_inf_nan=False), AS_NUMBER]
 
 
 def cost_units(cost: Decimal) -> int:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from idum.allocation.money import Money, cost_units
+from idum.allocation.money import AS_NUMBER, Money, cost_units
 
-Percent = Annotated[Decimal, Field(gt=0, le=100, allow_inf_nan=False)]
+Percent = Annotated[Decimal, Field(gt=0, le=100, allow_inf_nan=False), AS_NUMBER]
 
 
 def optional(description: str) -> Any:

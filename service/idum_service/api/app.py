@@ -20,7 +20,7 @@ from idum_service.api.fast_path.endpoints import FastPath
 from idum_service.api.middleware import AdmissionMiddleware
 from idum_service.api.openapi import describe
 from idum_service.api.responses import ERROR_RESPONSES, JsonResponse, error_response
-from idum_service.api.routes import campaigns, exclusions, status, users
+from idum_service.api.routes import campaigns, exclusions, redemptions, status, users
 from idum_service.api.worker import Worker
 
 SWITCH_SECONDS = 0.0005
@@ -55,7 +55,7 @@ def create_app(settings: Settings) -> ASGIApp:
         ),
     )
     app.state.worker = worker
-    for module in (campaigns, exclusions, users, status):
+    for module in (campaigns, redemptions, exclusions, users, status):
         app.include_router(module.router)
     needs_key = bool(settings.keys)
 

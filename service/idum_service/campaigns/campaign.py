@@ -9,15 +9,19 @@ import numpy as np
 from pydantic import BaseModel, Field, WithJsonSchema
 
 from idum.allocation.money import as_money, budget_units
+from idum.arrays import Floats
 from idum.drift.feed import Signs
 from idum_service.campaigns import demand
-from idum_service.campaigns.decision import TURNED_AWAY, Answer
+from idum_service.campaigns.accounts import Accounts
+from idum_service.campaigns.decision import BARRED, TURNED_AWAY, Decision
 from idum_service.campaigns.demand import DemandHistogram
+from idum_service.campaigns.liability import Liability
 from idum_service.campaigns.recent_feed import Recent
 from idum_service.campaigns.shared_list import SharedList
 from idum_service.campaigns.state import PauseReason, State
 from idum_service.campaigns.terms import Terms
 
+DAY = 86_400
 FORECAST_SHARE = 0.03
 FORECAST_USERS = 1_000
 """The forecast remembers about this share of the audience, and at least this many users."""
@@ -33,6 +37,9 @@ class Spend(BaseModel):
     reserved: ExactMoney = Field(description="Held for offers that may still be redeemed.")
     paid: ExactMoney = Field(description="What the offers have really cost.")
     overspent: ExactMoney = Field(description="The part of `paid` that is beyond the budget.")
+    expected: ExactMoney = Field(
+        description="The forecast of what the coupons that are out will still cost."
+    )
     remaining: ExactMoney = Field(description="What may still be issued.")
 
 
@@ -48,6 +55,7 @@ class Campaign:
     state: State
     shared_list: SharedList = field(default_factory=SharedList)
     """The exclusion list of all campaigns, as it stood when this one was read."""
+    _accounts: Accounts | None = field(default=None, repr=False, compare=False)
 
     @property
     def excluded(self) -> int:
@@ -62,8 +70,84 @@ class Campaign:
         """Money that was released by a call whose clock was ahead of this one's."""
         return self.state.releasing if self.closed_until(now) < self.state.releasing_until else 0
 
-    def left(self, now: float) -> int:
+    def unspent(self, now: float) -> int:
+        """What is neither paid nor reserved. Checkout may be granted all of it."""
         return max(0, self.budget - self.spent - self.held_back(now))
+
+    def left(self, now: float) -> int:
+        """What is not needed for the coupons that are out, nor for their margin."""
+        liability = self.reviewed(now)
+        return liability.left(self.unspent(now), liability.to_pay)
+
+    def to_issue(self, now: float) -> int:
+        """What new offers may take in all."""
+        liability = self.reviewed(now)
+        return liability.room(self.unspent(now), liability.to_pay)
+
+    def add_spend(self, amount: int) -> None:
+        self.spent += amount
+        self.state.unfunded = max(0, self.spent - self.budget)
+
+    def reviewed(self, now: float) -> Liability:
+        """The forecast of the coupons that are out, brought up to date."""
+        liability = self.state.liability
+        if liability.coupons and liability.is_stale(now, life := self.coupon_life(now)):
+            before = liability.to_pay
+            # With no checkout, a coupon's cost is open until it is reported.
+            agreed = self._agreed if liability.checkout_asks else self.state.complete_until + life
+            liability.review(now, life, agreed)
+            if self.terms.limits and before:
+                self.accounts.follow_forecast(liability.to_pay / before)
+        return liability
+
+    def coupon_life(self, now: float) -> float:
+        """The longest that a coupon which is out stays valid, in seconds from its issue."""
+        state = self.state
+        promised = state.promised_window * (now < state.promised_until + state.promised_window)
+        return max(promised, self.terms.outcome_window.total_seconds(), 1e-3)
+
+    @property
+    def corrections(self) -> Floats | None:
+        """[offers]: what the redemptions so far say that expected costs should be multiplied by."""
+        if not (coupons := self.state.liability.coupons):
+            return None
+        return np.array([coupons[n].correction if n in coupons else 1.0 for n in self.terms.offers])
+
+    @property
+    def untold_offers(self) -> list[str]:
+        """Those charged on redemption, while neither checkout nor an outcome has told a cost."""
+        told = self.state.liability.checkout_asks or self.state.costs_reported
+        return [] if told else self.terms.charged("on_redemption")
+
+    @property
+    def origin(self) -> float:
+        """Where the limits' periods are counted from: `starts`, or else a midnight in UTC."""
+        starts = self.terms.starts
+        return starts.timestamp() if starts else self.state.created // DAY * DAY
+
+    @property
+    def accounts(self) -> Accounts:
+        terms = self.terms
+        state = self.state
+        known = self._accounts
+        if not known or known.limits is not terms.limits or known.periods is not state.accounts:
+            state.accounts = state.accounts or [{} for _ in terms.limits]
+            scopes = terms.scopes(terms.offers)
+            known = Accounts(terms.limits, scopes, list(terms.offers), self.origin, state.accounts)
+            self._accounts = known
+        return known
+
+    def expire_prices(self) -> None:
+        """The limits' prices are then planned again, starting from these."""
+        if self.state.price_list:
+            self.state.price_list.until_decided = 0
+
+    def forget_past_periods(self, now: float) -> None:
+        """A file that is under way dates its decisions by its start."""
+        runs = (date for dates in self.state.unfinished.values() for date in dates[-1:])
+        until = min([self._agreed, now, *(date for date in runs if date > now - DAY)])
+        deferred = any(offer.deferred for offer in self.terms.offers.values())
+        self.accounts.forget(until, until - deferred * self.coupon_life(now))
 
     @property
     def left_to_explore(self) -> int:
@@ -83,34 +167,53 @@ class Campaign:
             return self.budget
         return max(0, self.allowance - self.state.explored)
 
-    def book(self, decisions: Collection[Answer], live: bool) -> None:
-        """Count and pay for users' first decisions."""
+    def book(
+        self, decisions: Collection[Decision], live: bool, date: float, corrections: Floats | None
+    ) -> None:
+        """Count and pay for users' first decisions, whose costs have had these `corrections`."""
         state = self.state
         state.decided += len(decisions)
         state.arrivals += len(decisions) * live
         for decision in decisions:
             if decision.reason in TURNED_AWAY:
                 state.turned_away += 1
+            elif decision.reason in BARRED:
+                state.barred += 1
             elif decision.reason == "holdout":
                 state.held_out += 1
             elif decision.reason == "explore":
                 state.explored += decision.cost
-        self._issue(decisions)
+        self._issue(decisions, date, corrections)
 
-    def book_again(self, decisions: Collection[Answer]) -> None:
+    def book_again(
+        self, decisions: Collection[Decision], date: float, corrections: Floats | None
+    ) -> None:
         """Count and pay for the second decisions of users who had been turned away."""
         self.state.turned_away -= len(decisions)
         self.state.reconsidered += len(decisions)
-        self._issue(decisions)
+        self._issue(decisions, date, corrections)
 
-    def _issue(self, decisions: Collection[Answer]) -> None:
-        issued = self.state.issued
+    def _issue(
+        self, decisions: Collection[Decision], date: float, corrections: Floats | None
+    ) -> None:
+        state = self.state
+        offers = self.terms.offers
+        accounts = self.accounts if self.terms.limits else None
         for decision in decisions:
-            if decision.offer is not None:
-                self.spent += decision.cost
-                issued[decision.offer] = issued.get(decision.offer, 0) + 1
-                if self.terms.offers[decision.offer].deferred:
-                    self.state.reserved += decision.cost
+            if (offer := decision.offer) is None:
+                continue
+            state.issued[offer] = state.issued.get(offer, 0) + 1
+            cost, to_pay = decision.cost, 0.0
+            if offers[offer].charged == "on_redemption":
+                correction = (
+                    1.0 if corrections is None else corrections.item([*offers].index(offer))
+                )
+                cost, to_pay = 0, state.liability.issue(offer, cost / correction, date)
+            elif offers[offer].deferred:
+                state.reserved += cost
+            self.spent += cost
+            if accounts:
+                accounts.issue(decision.within_limits, offer, date, cost, to_pay)
 
     def spend(self, now: float) -> Spend:
         paid = self.spent - self.state.reserved
@@ -120,6 +223,7 @@ class Campaign:
             reserved=as_money(reserved),
             paid=as_money(paid),
             overspent=as_money(max(0, paid - self.budget)),
+            expected=as_money(round(self.reviewed(now).to_pay)),
             remaining=as_money(self.left(now)),
         )
 
@@ -153,7 +257,8 @@ class Campaign:
         """All that a user's gains and demand depend on. A change makes scores stale."""
         terms = self.terms
         state = self.state
-        return self.model, terms.offers, terms.value, not terms.uniform, state.top, state.boldness
+        gains = self.model, terms.offers, terms.value, not terms.uniform, state.top, state.boldness
+        return *gains, terms.eligible, terms.min_return, [limit.where for limit in terms.limits]
 
     def closure(self, now: float) -> Closure | None:
         """Why it decides for nobody at this time, if so."""
@@ -167,16 +272,19 @@ class Campaign:
         """The outcome windows of decisions made up to this time have closed."""
         return now - self.terms.outcome_window.total_seconds()
 
-    def stamp(self, now: float) -> float:
-        """Note a call's clock, and give the time to put on its decisions.
+    def date_at(self, now: float) -> float:
+        """The time to put on a call's decisions.
 
         A clock that is behind would close their windows early, so that time is never before both
         of the last two calls. One call whose clock is ahead does not move it.
         """
-        state = self.state
-        earliest = min(state.clocks, default=state.created)
-        state.clocks = (*(state.clocks or [state.created])[-1:], now)
-        return max(now, earliest, state.released_until + 1e-3)
+        return max(now, self._agreed, self.state.released_until + 1e-3)
+
+    def stamp(self, now: float) -> float:
+        """Note the clock of a call that decides, and give its `date_at`."""
+        date = self.date_at(now)
+        self.state.clocks = (*(self.state.clocks or [self.state.created])[-1:], now)
+        return date
 
     def users_to_come(self, now: float, live: bool | None = None) -> float:
         """For a `live` call or a mailing; by default, for whichever has brought the most users.
@@ -214,6 +322,11 @@ class Campaign:
             self.state.paused = None
             self.state.paused_because = ()
             self.state.recent = Recent()
+
+    @property
+    def _agreed(self) -> float:
+        """Both of the last two calls said that it was at least this late."""
+        return min(self.state.clocks, default=self.state.created)
 
     @property
     def _opened(self) -> float:

@@ -5,8 +5,10 @@ A file makes one of these for each user, so they are structs that the garbage co
 
 import msgspec
 
-TURNED_AWAY = ("price", "budget")
-"""The reasons that mean that an offer was worth making, but there was no money for it."""
+TURNED_AWAY = ("price", "budget", "limit")
+"""The reasons that mean that an offer was worth making, but there was no room for it."""
+BARRED = ("ineligible", "cooldown")
+"""The reasons that keep a user out of the experiment, until they are sent again and pass."""
 
 
 class Answer(msgspec.Struct, gc=False):
@@ -32,6 +34,9 @@ class Decision(Answer):
     """The offer that the user gets unless held out. It is drawn independently of the hold-out."""
     baseline: float | None
     """The outcome that the model predicts with no offer."""
+    within_limits: bytes | None = None
+    prospects: bytes | None = None
+    """These two are for a campaign with limits. See `database.tables`."""
 
 
 def no_offer(reason: str) -> Answer:

@@ -14,6 +14,7 @@ from idum.bundle.manifest import Manifest
 from idum.bundle.store import Store, check_compatible
 from idum.errors import Conflict, IdumError, listed, quoted
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.ledger.limit_use import change_limits
 from idum_service.campaigns.ledger.order_totals import recount
 from idum_service.campaigns.ledger.reservations import change_window
 from idum_service.campaigns.ledger.storage import Ledger, row_of
@@ -99,6 +100,7 @@ def update(
         campaign.state.unfunded = max(0, campaign.spent - campaign.budget)
         if _premises(new) != _premises(old):
             adopt_model(campaign, bundle)
+        change_limits(ledger, connection, campaign, old, now)
     before, after = _as_shown(old), _as_shown(new)
     changed: dict[str, Change] = {
         term: {"from": before[term], "to": after[term]}
@@ -110,11 +112,14 @@ def update(
 
 def _premises(terms: Terms) -> tuple[object, ...]:
     """The terms that users' gains and demand depend on."""
-    return terms.offers, terms.value, terms.lower_is_better, terms.uniform is None
+    return terms.offers, terms.value, terms.lower_is_better, terms.uniform is None, terms.min_return
 
 
 def _as_shown(terms: Terms) -> Mapping[str, object]:
-    return terms.model_dump() | {"outcome_window": terms.outcome_window.total_seconds()}
+    spans = {"outcome_window": terms.outcome_window, "cooldown": terms.cooldown}
+    return terms.model_dump() | {
+        term: None if span is None else span.total_seconds() for term, span in spans.items()
+    }
 
 
 def put(
@@ -149,7 +154,17 @@ def _terms(bundle: Bundle | None, given: Mapping[str, Any]) -> Terms:
     terms = Terms.checked(given)
     manifest = bundle.manifest if bundle else None
     _check_outcome(manifest, terms)
-    return terms.model_copy(update={"offers": named(terms.offers, manifest)})
+    offers = named(terms.offers, manifest)
+    # A limit may name its offer as the terms do.
+    limits = tuple(
+        limit.model_copy(update={"offer": next(iter(named({limit.offer: offer}, manifest)))})
+        if limit.offer and (offer := terms.offers.get(limit.offer))
+        else limit
+        for limit in terms.limits
+    )
+    terms = terms.model_copy(update={"offers": offers, "limits": limits})
+    terms.scopes(offers)
+    return terms
 
 
 def _check_outcome(manifest: Manifest | None, terms: Terms) -> None:
@@ -161,7 +176,7 @@ def _check_outcome(manifest: Manifest | None, terms: Terms) -> None:
             f"The model is to {'lower' if lower_is_better else 'raise'} {outcome}, and the "
             "campaign's lower_is_better says the opposite."
         )
-    if lower_is_better and any(offer.deferred for offer in terms.offers.values()):
+    if lower_is_better and terms.charged("on_conversion"):
         raise IdumError(
             f"An offer cannot be charged on conversion here: {outcome} is "
             "an outcome to be lowered, and does not say who used their offer."

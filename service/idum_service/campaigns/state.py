@@ -11,6 +11,8 @@ from idum.bundle.arms import find_arm
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.bundle.manifest import OutcomeKind
 from idum.scoring.held_out import HeldOut
+from idum_service.campaigns.accounts import Account
+from idum_service.campaigns.liability import Liability
 from idum_service.campaigns.recent_feed import Recent
 
 PauseReason = Literal["by_request", "out_of_distribution", "harm", "loss"]
@@ -63,6 +65,17 @@ class Boldness(msgspec.Struct, frozen=True):
     """The share of the model's error that its scenarios span."""
     least_slope: float = 0.0
     """Users are taken to differ by at least this times what the model says."""
+    usual_cost: float | None = None
+    """What an offer takes from the budget on average, if that is not the same for every user."""
+
+
+class PriceList(msgspec.Struct):
+    """The shadow prices of a campaign with limits, and when they are to be planned again."""
+
+    prices: list[float]
+    """The budget's, each limit's, and those of the later periods of each limit with `per`."""
+    until_decided: int
+    until: float
 
 
 class Trial(msgspec.Struct, frozen=True):
@@ -92,6 +105,10 @@ class State(msgspec.Struct, omit_defaults=True):
     """Those of `decided` who came in small requests. They show the pace; a mailing does not."""
     turned_away: int = 0
     """Those of `decided` who got nothing for want of money."""
+    barred: int = 0
+    """Those of `decided` who were ineligible, or in their cooldown."""
+    fields_met: list[str] = []
+    """Those of the fields that the conditions name which some user has had."""
     reconsidered: int = 0
     issued: dict[str, int] = {}
     unfinished: dict[str, list[float]] = {}
@@ -121,6 +138,27 @@ class State(msgspec.Struct, omit_defaults=True):
     promised_until: float = 0.0
     """When the outcome window was last shortened. Earlier reservations keep `promised_window`."""
     promised_window: float = 0.0
+
+    liability: Liability = msgspec.field(default_factory=Liability)
+    redeemed: int = 0
+    """Discounts granted to checkout, and not cancelled."""
+    refused: int = 0
+    """How often checkout was refused a valid coupon for want of money."""
+    costs_reported: bool = False
+    """Outcomes have come with the discounts that were paid."""
+    discounts: dict[str, int] = {}
+    """For each offer that is charged on issue: what it is known to have really cost."""
+    surcharges: dict[str, int] = {}
+    """The part of that which is beyond what it was charged. It is a part of the spend."""
+
+    accounts: list[dict[int, Account]] = []
+    """For each limit, by period."""
+    price_list: PriceList | None = None
+    sampled_from: float = 0.0
+    """Decisions before this time were made under another model or other limits."""
+    first_arrival: float = 0.0
+    rhythms: dict[str, list[int]] = {}
+    """For each length of a limit's period: the live users who came in each part of it."""
 
     outcomes_stored: int = 0
     """How many outcomes have been stored, replacements too. It tells the watch of new ones."""

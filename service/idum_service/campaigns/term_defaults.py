@@ -24,5 +24,6 @@ LOWER_IS_BETTER = Term(None, "The outcome is one to avoid, such as churn. A mode
 OUTCOME_WINDOW = Term(
     "P7D", "How long after a decision its outcome is known: seconds, or an ISO 8601 duration."
 )
+COOLDOWN = Term(None, "Leave out users who had an offer from any campaign within this time.")
 PAUSE_ON_HARM = Term(True, "Pause on sound evidence that the offers do harm, or lose money.")
 PAUSE_ON_OOD = Term(True, "Pause when the feed of a feature that the model needs looks broken.")

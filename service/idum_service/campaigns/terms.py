@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AwareDatetime, ConfigDict, Field, ValidationError, model_validator
 
 from idum.allocation import Offer
+from idum.allocation.limits import Period, Restrictions
 from idum.allocation.money import Money
-from idum.errors import IdumError, explained
+from idum.errors import IdumError, explained, quoted
 from idum_service.campaigns import term_defaults as defaults
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
@@ -26,7 +27,7 @@ class Uniform(NamedTuple):
     budget: float
 
 
-class Terms(BaseModel):
+class Terms(Restrictions):
     """A campaign's offers, its budget, and how it is run."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_timedelta="float")
@@ -44,6 +45,7 @@ class Terms(BaseModel):
     starts: AwareDatetime | None = None
     ends: AwareDatetime | None = None
     outcome_window: Window = _field(defaults.OUTCOME_WINDOW)
+    cooldown: Period | None = _field(defaults.COOLDOWN)
     pause_on_ood: bool = _field(defaults.PAUSE_ON_OOD)
     pause_on_harm: bool = _field(defaults.PAUSE_ON_HARM)
 
@@ -56,6 +58,10 @@ class Terms(BaseModel):
             defaults.UNIFORM_USERS if self.explore is None else self.explore,
             defaults.UNIFORM_BUDGET if self.explore_budget is None else self.explore_budget,
         )
+
+    def charged(self, when: str) -> list[str]:
+        """The offers that are charged so."""
+        return [name for name, offer in self.offers.items() if offer.charged == when]
 
     @classmethod
     def checked(cls, given: Mapping[str, object]) -> Self:
@@ -72,5 +78,13 @@ class Terms(BaseModel):
         if self.starts and self.ends and self.ends <= self.starts:
             raise ValueError("ends should be after starts")
         if not self.outcome_window and any(offer.deferred for offer in self.offers.values()):
-            raise ValueError("An offer charged on conversion needs an outcome_window above 0")
+            raise ValueError(
+                "An offer charged on conversion or redemption needs an outcome_window above 0"
+            )
+        for name in self.charged("on_conversion"):
+            if self.offers[name].face is None:
+                raise ValueError(
+                    f"{quoted(name)} is charged on conversion, so the most that it can cost is "
+                    "reserved. Give it a max_discount, or charge it on_redemption"
+                )
         return self

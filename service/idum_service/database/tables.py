@@ -48,7 +48,7 @@ decisions = sa.Table(
     # Predicted for the offer that the user got, or would have got outside the hold-out.
     sa.Column("uplift", sa.Double),
     sa.Column("reason", sa.Text, nullable=False),
-    # The cost, until a reservation is released. A campaign's `spent` is the sum of these.
+    # What it has paid or reserved. A campaign's `spent` is the sum of these, and its surcharges.
     sa.Column("charged", sa.BigInteger, nullable=False),
     sa.Column("chances", sa.Text, nullable=False),
     # These two, the uplift and the baseline are erased when the user is deleted.
@@ -64,6 +64,8 @@ decisions = sa.Table(
     sa.Column("reconsidered", sa.Boolean, nullable=False, server_default=sa.false()),
     # What outcomes or orders said that the offer really cost.
     sa.Column("reported_cost", sa.BigInteger),
+    # The discount that checkout was granted, unless it has been cancelled.
+    sa.Column("granted", sa.BigInteger),
     # In a campaign with limits: a bit for each limit whose `where` the user meets.
     sa.Column("within_limits", sa.LargeBinary),
     # There too: what each offer would gain and cost, for the forecast. It is erased with the user.

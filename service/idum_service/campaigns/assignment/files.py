@@ -4,15 +4,17 @@ A run that was cut short resumes when it is run again: those already decided cos
 still count as new, since no file has yet told anyone of their offers.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 
 import numpy as np
 import polars as pl
 
+from idum.allocation.conditions import TableFields, unknown_fields
 from idum.allocation.money import UNIT
+from idum.arrays import Flags
 from idum.bundle.store import Store
 from idum.drift.feed import FeedCheck, Signs
 from idum.model import beside
@@ -20,18 +22,21 @@ from idum.scoring.scorer import Scorer
 from idum.settings import settings
 from idum.tables import Table
 from idum.tables.ids import canonical_ids, check_distinct, user_ids
-from idum_service.campaigns.assignment.fields import NoFeatures, table_fields
-from idum_service.campaigns.assignment.id_checks import accept_forms, check_mailing
+from idum_service.campaigns.assignment.fields import NoFeatures, table_fields, unmet_fields
+from idum_service.campaigns.assignment.id_checks import check_mailing
 from idum_service.campaigns.assignment.run import Candidates, Run
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import Answer
 from idum_service.campaigns.demand import NOBODY
 from idum_service.campaigns.ledger.decisions import Known
+from idum_service.campaigns.ledger.exclusions import accept_forms
 from idum_service.campaigns.ledger.rows import DatedRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
-from idum_service.campaigns.policy.appraisal import blank_options, options_from
+from idum_service.campaigns.policy.appraisal import appraise
 from idum_service.campaigns.policy.eligibility import Options
+from idum_service.campaigns.policy.limit_pricing import KNOWN_ROWS
 from idum_service.campaigns.policy.pipeline import Pending
+from idum_service.campaigns.policy.randomisation import Draws
 from idum_service.database.tables import decisions
 
 CHUNK_USERS = 20_000
@@ -88,11 +93,13 @@ class FileRun:
         cut_short = self._begin(run)
 
         batches = self.table.batches(CHUNK_USERS)
+        later = [sample for share in shares for sample in share.later]
         for (row, batch), chunk, share in zip(batches, chunks, shares, strict=True):
             self.progress(f"Deciding row {row:,}")
             users = chunk.users()
-            score = partial(_candidates, users, chunk, batch, fields, signs)
-            decided = run.assign(users, score, pending)
+            score = partial(_candidates, users, chunk, batch, fields, signs, unmet_fields(campaign))
+            later = later[len(share.later) :]
+            decided = run.assign(users, score, replace(pending, later=later))
             pending = Pending(whole, pending.ahead - share.ahead, pending.waiting - share.waiting)
             new = decided.new | self._decided_on(cut_short, campaign, users)
             answers = _frame([decided.answers[key] for key in users], [key in new for key in users])
@@ -107,19 +114,24 @@ class FileRun:
     def _scored(self, campaign: Campaign, scorer: Scorer | None) -> Iterator[_Chunk]:
         column = self.table.column(self.id)
         feed = scorer and FeedCheck(scorer)
+        missing = unmet_fields(campaign)
         for row, batch in self.table.batches(CHUNK_USERS):
             self.progress(f"Checking row {row:,}")
             ids = user_ids(batch[column], row)
             keys = self.ledger.database.hashes(canonical_ids(ids).to_list())
+            fields = TableFields(batch, row)
+            missing = [name for name in missing if not fields.has(name)]
+            standing = campaign.terms.standing(fields)
             if scorer and feed:
                 matrix = scorer.encoder.frame(batch, row)
                 scores = scorer(matrix)
-                boldness = campaign.state.boldness
-                options = options_from(scorer.manifest, scores, campaign.terms, boldness)
+                options = appraise(campaign, scorer.manifest, scores, standing)
                 signs = feed.signs(matrix, scores.ood)
             else:
-                options, signs = blank_options(len(batch), campaign.terms), None
+                options, signs = appraise(campaign, None, None, standing), None
             yield _Chunk(ids, pl.Series(keys, dtype=pl.Binary), options, signs)
+        if missing:
+            raise unknown_fields(missing, self.table.columns)
 
     def _checked(self, run: Run, campaign: Campaign, chunks: list[_Chunk]) -> list[Pending]:
         """Judge the ids whole. Returns each chunk's share of the demand."""
@@ -127,26 +139,15 @@ class FileRun:
         check_distinct(ids)
         beside(ids[:0].rename(self.id), _frame([], []))  # The id's column may clash with ours.
         self._file = self.ledger.database.hashes([ids.str.join("\0").item()])[0].hex()
-        top = campaign.state.top
-        if not (campaign.state.decided or campaign.excluded):
-            demands = [chunk.options.demand(top) for chunk in chunks]
-            return [Pending(demand, demand, NOBODY) for demand in demands]
-
-        users = {key: id for chunk in chunks for key, id in chunk.users().items()}
-        seen = run.look(users)
-        if not self.allow_unmatched:
-            check_mailing(self.ledger, seen, users)
-        if not self.dry_run:
-            accept_forms(self.ledger, seen.campaign)
-        ends = np.cumsum([len(chunk.ids) for chunk in chunks])[:-1]
-        undecided = np.split(np.array([key not in seen.answers for key in users], bool), ends)
-        waiting = np.split(np.array([key in seen.waiting for key in users], bool), ends)
-        shares = []
-        for chunk, new, again in zip(chunks, undecided, waiting, strict=True):
-            demand = chunk.options[new].demand(top)
-            turned_away = chunk.options[again].without_doubt()
-            shares.append(Pending(demand, demand, turned_away.demand(top)))
-        return shares
+        seen = Known(campaign)
+        if campaign.state.decided or campaign.excluded:
+            users = {key: id for chunk in chunks for key, id in chunk.users().items()}
+            seen = run.look(users)
+            if not self.allow_unmatched:
+                check_mailing(self.ledger, seen, users)
+            if not self.dry_run:
+                accept_forms(self.ledger, seen.campaign)
+        return [_share(run, campaign, seen, chunk, KNOWN_ROWS // len(chunks)) for chunk in chunks]
 
     def _begin(self, run: Run) -> list[float]:
         """Date this run. Returns the dates of the file's earlier runs that were cut short."""
@@ -166,12 +167,35 @@ class FileRun:
             return {key for key, row in rows if row.decided in dates}
 
 
+def _share(run: Run, campaign: Campaign, seen: Known, chunk: _Chunk, rows: int) -> Pending:
+    """A chunk's demand. With limits, it is also sampled in so many `rows`."""
+    options = chunk.options
+    top = campaign.state.top
+    if not (seen.answers or campaign.terms.cooldown or campaign.terms.limits):
+        return Pending(demand := options.demand(top), demand, NOBODY)
+    keys = chunk.keys.to_list()
+
+    def among(some: Container[bytes]) -> Flags:
+        return np.array([key in some for key in keys], bool)
+
+    options = options.barring(among(run.cooling(campaign, chunk.users())), "cooldown")
+    new = ~among(seen.answers) | (among(seen.barred) & ~options.barred)
+    again = among(seen.waiting)
+    demand = options[new].demand(top)
+    samples = []
+    if campaign.terms.limits:
+        sample = options.sample(Draws.of(keys, campaign.state.salt))
+        samples.append(sample[new | again].thinned(max(rows, 100)))
+    return Pending(demand, demand, options[again].without_doubt().demand(top), samples)
+
+
 def _candidates(
     users: Keyed,
     chunk: _Chunk,
     batch: pl.DataFrame,
     fields: Callable[[pl.DataFrame], list[str]],
     signs: Signs | None,
+    fields_met: Sequence[str],
     seen: Known,
 ) -> Candidates:
     needed = [seen.needs_decision(key) for key in users]
@@ -182,6 +206,7 @@ def _candidates(
         features=fields(batch[rows]),
         options=chunk.options[rows],
         signs=signs,
+        fields_met=fields_met,
     )
 
 

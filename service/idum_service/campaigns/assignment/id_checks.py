@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from idum_service.campaigns.ledger import exclusions
 from idum_service.campaigns.ledger.decisions import Known
-from idum_service.campaigns.ledger.exclusions import accept_forms as accept_forms
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.database import joins
 from idum_service.features.store import absent, some_stored

@@ -7,18 +7,19 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from idum.allocation.limits import Standing
 from idum.allocation.money import as_money
 from idum.errors import IdumError
 from idum.tables.ids import check_distinct
 from idum_service.campaigns.assignment import id_checks
-from idum_service.campaigns.assignment.fields import NoFeatures, request_fields
+from idum_service.campaigns.assignment.fields import NoFeatures, fields_met, request_fields
 from idum_service.campaigns.assignment.run import Candidates, Run, StaleScores
 from idum_service.campaigns.campaign import Campaign, ExactMoney
 from idum_service.campaigns.decision import no_offer
 from idum_service.campaigns.ledger import exclusions
 from idum_service.campaigns.ledger.decisions import Known
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
-from idum_service.campaigns.policy.appraisal import blank_options, options_from
+from idum_service.campaigns.policy.appraisal import appraise
 from idum_service.campaigns.reporting.notes import notes
 from idum_service.database import joins
 from idum_service.features.store import FeatureStore
@@ -120,7 +121,7 @@ class _Batch:
         run = Run(self._ledger, first.campaign, first.dry_run, first.reconsider, live)
         decided = run.assign(self._everyone, self._score)
         if decided.new and not first.dry_run:
-            id_checks.accept_forms(self._ledger, self._checked)
+            exclusions.accept_forms(self._ledger, self._checked)
         now = self._ledger.clock()
         return [
             done if isinstance(done, IdumError) else _answer(request, users, done, decided, now)
@@ -145,22 +146,36 @@ class _Batch:
         ids: dict[bytes, str] = {}
         features: list[str] = []
         matrices = []
-        for users, done in zip(self._users, self._encoded, strict=True):
+        terms = campaign.terms
+        has_conditions = bool(terms.named_fields)
+        standings = [terms.unconditioned(0)]
+        met: list[str] = []
+        for index, (users, done) in enumerate(zip(self._users, self._encoded, strict=True)):
             if isinstance(done, IdumError):
+                continue
+            standing = None
+            try:
+                if has_conditions:
+                    met += fields_met(campaign, fields := done.fields())
+                    standing = terms.standing(fields)
+            except IdumError as error:
+                self._encoded[index] = error
                 continue
             keys = list(users)
             new = [keys[i] not in ids for i in done.indices]  # A retry may share the batch.
             ids.update((keys[i], users[keys[i]]) for i in compress(done.indices, new))
             features += compress(request_fields(done, encoder), new)
             matrices.append(done.matrix if all(new) else done.matrix[new])
+            if standing:
+                standings.append(standing if all(new) else standing[np.array(new, bool)])
         matrix = np.concatenate(matrices or [encoder.matrix([])])
+        standing = Standing.joined(standings) if has_conditions else terms.unconditioned(len(ids))
         if model:
             scores = model.score([matrix], counted=not self._requests[0].dry_run)
-            manifest = model.scorer.manifest
-            options = options_from(manifest, scores, campaign.terms, campaign.state.boldness)
+            options = appraise(campaign, model.scorer.manifest, scores, standing)
             signs = model.feed.signs(matrix, scores.ood)
         else:
-            options, signs = blank_options(len(ids), campaign.terms), None
+            options, signs = appraise(campaign, None, None, standing), None
         return Candidates(
             keys=list(ids),
             ids=list(ids.values()),
@@ -168,6 +183,7 @@ class _Batch:
             options=options,
             signs=signs,
             looked_up=[id for users in sent for id in users.to_look_up],
+            fields_met=met,
         )
 
     def _mistakes(self, seen: Known) -> dict[int, joins.Unmatched]:

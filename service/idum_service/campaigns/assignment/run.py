@@ -6,25 +6,30 @@ have changed meanwhile is read again, so that each decision commits with its deb
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
+import sqlalchemy as sa
 
 from idum.drift.feed import Signs
 from idum.errors import Conflict
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.decision import Decision
-from idum_service.campaigns.ledger import decisions
+from idum_service.campaigns.decision import BARRED, Decision
+from idum_service.campaigns.ledger import cooldown, decisions
 from idum_service.campaigns.ledger.decisions import Known
+from idum_service.campaigns.ledger.limit_use import recent_users
 from idum_service.campaigns.ledger.reservations import confirm_releases
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
 from idum_service.campaigns.policy.eligibility import Options
-from idum_service.campaigns.policy.pipeline import Pending, choose, choose_again
+from idum_service.campaigns.policy.limit_pricing import KNOWN_ROWS
+from idum_service.campaigns.policy.pipeline import Call, Pending, choose, choose_again
+from idum_service.campaigns.policy.randomisation import Draws
 from idum_service.features.store import absent, erase_decisions
 
 
 class StaleScores(Conflict):
-    """The campaign changed its model or its offers while these users were being scored."""
+    """The campaign changed its model, offers or conditions while these users were being scored."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Candidates:
     """None with no model."""
     looked_up: Sequence[str] = ()
     """Ids whose features came from the store."""
+    fields_met: Sequence[str] = ()
+    """Fields that the conditions name, and that these are the first users to have."""
 
 
 @dataclass
@@ -66,6 +73,12 @@ class Run:
                 self.ledger, connection, campaign, users, self.reconsider, self._added
             )
 
+    def cooling(self, campaign: Campaign, users: Keyed) -> set[bytes]:
+        """Those who are in their cooldown."""
+        with self.ledger.database.reading() as connection:
+            date = self.date or self.ledger.clock()
+            return cooldown.cooling(self.ledger, connection, campaign, users, date)
+
     def assign(
         self, users: Keyed, score: Callable[[Known], Candidates], pending: Pending | None = None
     ) -> Known:
@@ -80,9 +93,10 @@ class Run:
                 seen = replace(seen, campaign=self.scored_for)
         candidates = score(seen)
         if self.dry_run or not candidates.keys:
-            return self._decide(seen, candidates, self.ledger.clock(), pending)[0]
+            with self.ledger.database.reading() as connection:
+                return self._decide(connection, seen, candidates, self.ledger.clock(), pending)[0]
         decided = self._commit(seen, candidates, pending)
-        self._added += len(decided.new.difference(seen.waiting))
+        self._added += len(decided.new.difference(seen.waiting, seen.barred))
         return replace(decided, answers=seen.answers | decided.answers)
 
     def _commit(self, seen: Known, candidates: Candidates, pending: Pending | None) -> Known:
@@ -90,6 +104,7 @@ class Run:
         keys, ids, features = candidates.keys, candidates.ids, candidates.features
         with ledger.locked(self.name) as (connection, campaign):
             _check_fresh(seen.campaign, campaign)
+            cooldown.take_turns(connection, campaign)
             now = ledger.clock()
             confirm_releases(campaign, now)
             looked_up = set(candidates.looked_up)
@@ -97,12 +112,12 @@ class Run:
             known = Known(campaign)
             # No decision is ever removed, so an equal count means that there are no new ones.
             grown = campaign.state.decided != seen.campaign.state.decided
-            if grown or campaign.excluded or seen.waiting:
+            if grown or campaign.excluded or seen.waiting or seen.barred:
                 users = dict(zip(keys, ids, strict=True))
                 known = decisions.read_known(
                     ledger, connection, campaign, users, bool(seen.waiting)
                 )
-            decided, chosen = self._decide(known, candidates, now, pending)
+            decided, chosen = self._decide(connection, known, candidates, now, pending)
             if chosen:
                 date = self.date or campaign.stamp(now)
                 rows = (
@@ -116,34 +131,67 @@ class Run:
         return decided
 
     def _decide(
-        self, known: Known, candidates: Candidates, now: float, pending: Pending | None
+        self,
+        connection: sa.Connection,
+        known: Known,
+        candidates: Candidates,
+        now: float,
+        pending: Pending | None,
     ) -> tuple[Known, dict[int, Decision]]:
         """All the answers, and each new decision by its index among the candidates."""
         campaign = known.campaign
+        state = campaign.state
         keys = candidates.keys
-        new = [i for i, key in enumerate(keys) if key not in known.answers]
+        call = Call(
+            now,
+            self.date or campaign.date_at(now),
+            self.live,
+            partial(recent_users, connection, campaign),
+        )
+        candidates = self._cooled(connection, campaign, candidates, call.date)
+        reasons = candidates.options.ruled_out
+        passing = {
+            key for i, key in enumerate(keys) if key in known.barred and reasons[i] not in BARRED
+        }
+        new = [i for i, key in enumerate(keys) if key not in known.answers or key in passing]
         again = [i for i, key in enumerate(keys) if key in known.waiting]
         if (new or again) and candidates.signs and not campaign.closure(now):
             campaign.watch_feed(candidates.signs, len(new) + len(again), now)
         if closure := campaign.closure(now):
             return known.closed(keys, closure), {}
 
+        state.fields_met = sorted({*state.fields_met, *candidates.fields_met})
+        # Those who now pass were counted when they were kept out.
+        state.decided -= len(passing)
+        state.barred -= len(passing)
+        if campaign.terms.limits:
+            campaign.forget_past_periods(now)
         newcomers = _Some.of(candidates, new)
         waiting = _Some.of(candidates, again) if again else None
-        top = campaign.state.top
         if waiting and not pending:
-            demand = newcomers.options.demand(top)
-            pending = Pending(demand, demand, waiting.options.without_doubt().demand(top))
+            demand = newcomers.options.demand(state.top)
+            pending = Pending(demand, demand, waiting.options.without_doubt().demand(state.top))
         chosen: dict[int, Decision] = {}
         if new:
-            first = choose(campaign, newcomers.keys, newcomers.options, now, pending, self.live)
+            before = waiting.after(pending, campaign) if waiting and pending else pending
+            first = choose(campaign, newcomers.keys, newcomers.options, call, before)
             chosen |= {new[i]: decision for i, decision in first.items()}
         if waiting and pending:
-            rest = replace(pending, ahead=pending.ahead - newcomers.options.demand(top))
-            second = choose_again(campaign, waiting.keys, waiting.options, now, rest, self.live)
+            rest = replace(pending, ahead=pending.ahead - newcomers.options.demand(state.top))
+            second = choose_again(campaign, waiting.keys, waiting.options, call, rest)
             chosen |= {again[i]: decision for i, decision in second.items()}
         answers = {keys[i]: decision for i, decision in chosen.items()}
-        return Known(campaign, known.answers | answers, known.waiting, set(answers)), chosen
+        return replace(known, answers=known.answers | answers, new=set(answers)), chosen
+
+    def _cooled(
+        self, connection: sa.Connection, campaign: Campaign, candidates: Candidates, date: float
+    ) -> Candidates:
+        if not campaign.terms.cooldown:
+            return candidates
+        users = dict(zip(candidates.keys, candidates.ids, strict=True))
+        cooling = cooldown.cooling(self.ledger, connection, campaign, users, date)
+        barred = np.array([key in cooling for key in users], bool)
+        return replace(candidates, options=candidates.options.barring(barred, "cooldown"))
 
 
 @dataclass(slots=True)
@@ -160,7 +208,14 @@ class _Some:
         options = candidates.options[np.array(indices, np.intp)]
         return cls([candidates.keys[i] for i in indices], options)
 
+    def after(self, pending: Pending, campaign: Campaign) -> Pending:
+        """With these users among those whose turn comes later."""
+        if not campaign.terms.limits:
+            return pending
+        sample = self.options.without_doubt().sample(Draws.of(self.keys, campaign.state.salt))
+        return replace(pending, later=[*pending.later, sample.thinned(KNOWN_ROWS)])
+
 
 def _check_fresh(scored_for: Campaign, now: Campaign) -> None:
     if now.valuation != scored_for.valuation:
-        raise StaleScores("The campaign's model or offers changed meanwhile. Run this again.")
+        raise StaleScores("The campaign's model or terms changed meanwhile. Run this again.")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec.structs import astuple
 
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.decision import TURNED_AWAY, Answer, Decision, no_offer
+from idum_service.campaigns.decision import BARRED, TURNED_AWAY, Answer, Decision, no_offer
 from idum_service.campaigns.ledger import exclusions
 from idum_service.campaigns.ledger.rows import AnswerRow, NewRow, WaitingRow
 from idum_service.campaigns.ledger.storage import Keyed, Ledger
@@ -24,9 +24,11 @@ class Known:
     """Those of `answers` who are to be considered again, each with their decision's serial."""
     new: set[bytes] = field(default_factory=set)
     """Those of `answers` who have just been decided."""
+    barred: dict[bytes, int] = field(default_factory=dict)
+    """Like `waiting`: those whom a rule kept out, and who get a first decision if they now pass."""
 
     def needs_decision(self, key: bytes) -> bool:
-        return key not in self.answers or key in self.waiting
+        return key not in self.answers or key in self.waiting or key in self.barred
 
     def closed(self, keys: Iterable[bytes], reason: str) -> Known:
         """The campaign decides for nobody, so those with no answer get this reason."""
@@ -56,21 +58,20 @@ def read_known(
         answers[key] = no_offer("excluded")
     if closure := campaign.closure(ledger.clock()):
         return Known(campaign, answers).closed(users, closure)
-    if not reconsider:
-        return Known(campaign, answers)
-    asked = {key: users[key] for key, answer in answers.items() if answer.reason in TURNED_AWAY}
-    # An erased user must stay so, and an offer cannot cause an outcome that has already come.
-    waiting = {
-        key: row.serial
-        for key, row in ledger.lookup(connection, decisions, WaitingRow, campaign, asked)
-        if row.key == key and row.reason in TURNED_AWAY and row.user_id and not row.outcome
-    }
-    return Known(campaign, answers, waiting)
+    reasons = BARRED + TURNED_AWAY * reconsider
+    asked = {key: users[key] for key, answer in answers.items() if answer.reason in reasons}
+    known = Known(campaign, answers)
+    for key, old in ledger.lookup(connection, decisions, WaitingRow, campaign, asked):
+        # An erased user must stay so, and an offer cannot cause an outcome that has already come.
+        if old.key == key and old.reason in reasons and old.user_id and not old.outcome:
+            (known.barred if old.reason in BARRED else known.waiting)[key] = old.serial
+    return known
 
 
 def new_row(
     campaign: Campaign, key: bytes, id: str, features: str, decision: Decision, date: float
 ) -> NewRow:
+    offer = campaign.terms.offers.get(decision.offer or "")
     return NewRow(
         key=key,
         campaign=campaign.id,
@@ -80,22 +81,24 @@ def new_row(
         cost=decision.cost,
         uplift=decision.uplift,
         reason=decision.reason,
-        charged=decision.cost,
+        charged=0 if offer and offer.charged == "on_redemption" else decision.cost,
         chances=decision.chances,
         user_id=id,
         features=features,
         intended=decision.intended,
         baseline=decision.baseline,
+        within_limits=decision.within_limits,
+        prospects=decision.prospects,
     )
 
 
 def write(ledger: Ledger, connection: sa.Connection, known: Known, rows: Iterable[NewRow]) -> None:
-    """The row of a user who was waiting is replaced, and their outcome window starts again."""
+    """The row of a user who was waiting or barred is replaced, and their window starts again."""
     added = []
     replaced = []
     for row in rows:
-        if row.key in known.waiting:
-            replaced.append((*astuple(row), True, None, known.waiting[row.key]))
+        if serial := known.waiting.get(row.key) or known.barred.get(row.key):
+            replaced.append((*astuple(row), row.key in known.waiting, None, serial))
         else:
             added.append(astuple(row))
     columns = NewRow.__struct_fields__

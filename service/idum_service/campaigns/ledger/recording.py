@@ -5,6 +5,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from idum.arrays import Floats
 from idum.errors import IdumError, quoted
@@ -59,7 +60,9 @@ def store(
             counts["cost_without_offer"] = counts.get("cost_without_offer", 0) + 1
         cost = row.reported_cost if cost is None or not row.offer else cost
         unfunded = campaign.state.unfunded
-        charged = reservations.settle(campaign, row, outcome, now)
+        charged = reservations.settle(
+            campaign, row, replace(row, outcome=outcome, reported_cost=cost), now
+        )
         if campaign.state.unfunded > unfunded:
             counts["unfunded"] += 1
         if row.outcome and not outcome:
@@ -77,12 +80,7 @@ def conclude(ledger: Ledger, checked: Campaign, outcomes: Floats, complete: bool
             learn_kind(campaign, outcomes)
     if complete:
         with ledger.locked(checked.name) as (connection, campaign):
-            now = ledger.clock()
-            reservations.release_unconverted(connection, campaign, now)
-            if not any(offer.deferred for offer in campaign.terms.offers.values()):
-                # With no reservation to free, the flag can only mean that the outcomes are final.
-                campaign.state.final_until = max([now, *campaign.state.clocks])
-            campaign.state.complete_until = campaign.closed_until(now)
+            reservations.take_complete(connection, campaign, ledger.clock())
             # The word is news to the watch, with no outcome too.
             campaign.state.outcomes_stored += 1
 

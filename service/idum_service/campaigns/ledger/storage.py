@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 import sqlalchemy as sa
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from idum.bundle.store import Store
 from idum.errors import IdumError, NotFound, near_spelling, quoted
@@ -48,6 +48,8 @@ class Scope(NamedTuple):
 
     ids: Sequence[int]
     old_keys: bool = False
+    others: bool = False
+    """It is all the campaigns but these."""
 
     @classmethod
     def of(cls, *some: Campaign) -> Self:
@@ -93,9 +95,11 @@ class Ledger:
         """
         with self.database.writing() as connection:
             campaign = self.read(connection, name, lock=True)
+            terms = campaign.terms
             yield connection, campaign
-            row = (*astuple(row_of(campaign)), campaign.id)
-            self.update_rows(connection, campaigns, CampaignRow.__struct_fields__, [row])
+            row = asdict(row_of(campaign, with_terms=campaign.terms is not terms))
+            changes = {column: value for column, value in row.items() if value is not None}
+            self.update_rows(connection, campaigns, [*changes], [(*changes.values(), campaign.id)])
 
     @contextmanager
     def locked_shared_list(self) -> Iterator[tuple[sa.Connection, SharedList]]:
@@ -145,7 +149,8 @@ class Ledger:
             return []
         # Adding 0 keeps the planner on the index of hashes, and off that of the whole campaign.
         start = f"SELECT {', '.join(shape.__struct_fields__)} FROM {table.name} "
-        start += f"WHERE campaign + 0 IN ({', '.join(map(str, scope.ids))}) AND {column} IN"
+        among = f"{'NOT ' * scope.others}IN ({', '.join(map(str, scope.ids))})"
+        start += f"WHERE campaign + 0 {among} AND {column} IN"
         end = " FOR UPDATE" if hold and connection.dialect.name == "postgresql" else ""
         rows: list[Row] = []
         for first in range(0, len(hashes), LOOKUP_KEYS):
@@ -182,7 +187,7 @@ class Ledger:
     def some_decided(self, connection: sa.Connection, *some: Campaign) -> list[str]:
         """A sample of the ids that these campaigns have decided for."""
         query = sa.select(decisions.c.user_id).where(
-            decisions.c.campaign.in_(Scope.of(*some).ids), decisions.c.user_id.is_not(None)
+            decisions.c.campaign.in_([each.id for each in some]), decisions.c.user_id.is_not(None)
         )
         return list(connection.scalars(query.limit(SAMPLE_IDS)))
 
@@ -213,10 +218,10 @@ class Ledger:
         return Campaign(row.id, row.name, row.model, _terms(row.terms), spent, state, shared)
 
 
-def row_of(campaign: Campaign) -> CampaignRow:
+def row_of(campaign: Campaign, with_terms: bool = True) -> CampaignRow:
     return CampaignRow(
         model=campaign.model,
-        terms=campaign.terms.model_dump_json(),
+        terms=campaign.terms.model_dump_json() if with_terms else None,
         budget=campaign.budget,
         spent=campaign.spent - campaign.state.unfunded,
         state=msgspec.json.encode(campaign.state).decode(),

@@ -5,9 +5,15 @@ from msgspec.structs import replace
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.scoring.held_out import HeldOut
 from idum_service.campaigns.campaign import Campaign
-from idum_service.campaigns.policy.appraisal import blank_options, known_offers, options_from
+from idum_service.campaigns.policy.appraisal import (
+    blank_options,
+    known_offers,
+    options_from,
+    usual_cost,
+)
 from idum_service.campaigns.policy.boldness import boldness_for
 from idum_service.campaigns.policy.eligibility import Options
+from idum_service.campaigns.policy.offer_costs import coupon_priors
 from idum_service.campaigns.policy.trial import trial_for
 from idum_service.campaigns.state import ModelFacts
 
@@ -21,6 +27,9 @@ def adopt_model(campaign: Campaign, bundle: Bundle | None) -> None:
     """Forget the users seen so far, and expect ones like this model's held-out rows."""
     terms = campaign.terms
     state = campaign.state
+    state.liability.expect(coupon_priors(bundle.manifest if bundle else None, terms))
+    state.price_list = None
+    state.sampled_from = max(state.clocks, default=0.0) + 1e-3
     if bundle is None:
         learnt = state.facts or ModelFacts("outcome", None, False, (), 0.0, 0.0)
         lower_is_better = bool(terms.lower_is_better)
@@ -30,9 +39,11 @@ def adopt_model(campaign: Campaign, bundle: Bundle | None) -> None:
     known = known_offers(manifest, terms)
     campaign.model = manifest.version
     state.facts = ModelFacts.of(bundle, terms.offers)
-    state.trial = trial_for(manifest, known, terms) if known and campaign.explores_only else None
     scores = HeldOut.from_bytes(bundle.read(HELD_OUT)).scores[:SAMPLE_ROWS]
     state.boldness = boldness_for(manifest, scores, terms)
+    state.trial = None
+    if known and campaign.explores_only:
+        state.trial = trial_for(manifest, known, terms, usual_cost(terms, state.boldness))
     return expect_users_like(campaign, options_from(manifest, scores, terms, state.boldness))
 
 

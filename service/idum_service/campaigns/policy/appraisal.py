@@ -1,19 +1,20 @@
 """Turn a model's scores, or the lack of a model, into the options that the steps work on."""
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
 from idum.allocation import Offer
 from idum.allocation.calibration import calibrations
+from idum.allocation.limits import Standing
 from idum.allocation.money import UNIT
 from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
-from idum.arrays import Flags, Floats
+from idum.arrays import Flags, Floats, Integers
 from idum.bundle.arms import find_arm
 from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
-from idum_service.campaigns.policy import beliefs
+from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.policy import beliefs, offer_costs
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.scenarios import Belief, standard_errors
 from idum_service.campaigns.state import Boldness
@@ -35,82 +36,123 @@ def known_offers(manifest: Manifest, terms: Terms) -> dict[str, Offer]:
     }
 
 
-def blank_options(users: int, terms: Terms) -> Options:
-    """With no model. Every offer takes its face value from the budget, redeemed or not."""
-    face = face_costs(terms.offers)
-    shape = (users, len(face))
+def appraise(
+    campaign: Campaign, manifest: Manifest | None, scores: Scores | None, standing: Standing
+) -> Options:
+    """For users who have these `scores` from the campaign's model, if it has one."""
+    terms = campaign.terms
+    if manifest and scores:
+        options = options_from(
+            manifest, scores, terms, campaign.state.boldness, campaign.corrections
+        )
+    else:
+        options = blank_options(len(standing.eligible), terms, campaign.corrections)
+    return under_conditions(options, standing)
+
+
+def under_conditions(options: Options, standing: Standing) -> Options:
+    options.within = standing.within if standing.within.shape[1] else None
+    return options.barring(~standing.eligible, "ineligible")
+
+
+def blank_options(users: int, terms: Terms, corrections: Floats | None = None) -> Options:
+    """With no model. Every offer is taken to cost its face value, until redemptions say less."""
+    costs = offer_costs.corrected(offer_costs.at_face(terms.offers), corrections)
+    shape = (users, len(costs))
     options = Options(
         uplift=np.full(shape, np.nan),
         gains=np.zeros(shape),
-        costs=np.broadcast_to(face, shape),
+        costs=np.broadcast_to(costs, shape),
         ruled_out=np.full(users, "explore", object),
         baseline=np.full(users, np.nan),
+        corrections=corrections,
     )
     if not terms.uniform:
-        options.belief = _experiment(options.gains, np.ones(shape), face / UNIT)
+        options.belief = _experiment(options.gains, np.ones(shape), costs, costs.mean())
     return options
 
 
-def options_from(manifest: Manifest, scores: Scores, terms: Terms, boldness: Boldness) -> Options:
+def options_from(
+    manifest: Manifest,
+    scores: Scores,
+    terms: Terms,
+    boldness: Boldness,
+    corrections: Floats | None = None,
+) -> Options:
     known = known_offers(manifest, terms)
     if not known:
-        return replace(blank_options(len(scores.baseline), terms), baseline=scores.baseline)
-    values = OfferValues.of(manifest, scores, known, terms.value)
+        blank = blank_options(len(scores.baseline), terms, corrections)
+        return replace(blank, baseline=scores.baseline)
     is_known = np.array([name in known for name in terms.offers])
-    face = face_costs(terms.offers)
+    of_known = None if corrections is None else corrections[is_known]
+    values = OfferValues.of(manifest, scores, known, terms.value, corrections=of_known)
+    expected = offer_costs.with_new_offers(manifest, scores, terms, values.costs, corrections)
     options = Options(
         uplift=_widened(values.uplift, is_known, np.nan),
         gains=_widened(values.gains, is_known, 0.0),
-        costs=np.broadcast_to(face, (len(values.gains), len(face))),
+        costs=offer_costs.debits(expected, terms),
         ruled_out=_REASONS[values.passed],
         baseline=scores.baseline,
+        corrections=corrections,
     )
     if not terms.uniform:
-        options.belief = _belief(manifest, scores, terms, is_known, values, boldness)
-    return options
+        options.belief = _belief(manifest, scores, terms, values, expected, boldness)
+    if terms.min_return is None:
+        return options
+    # An offer whose effect has not been shown has no return to go by, and is only explored.
+    shown = np.zeros(len(is_known), bool)
+    shown[is_known] = [arm.shown for arm in calibrations(manifest, known)]
+    options.ruled_out = _REASONS[values.restricted(terms, np.ones(len(options), bool)).passed]
+    return options.only(terms.returns_enough(options.gains, expected) | ~shown)
 
 
 def _belief(
     manifest: Manifest,
     scores: Scores,
     terms: Terms,
-    is_known: Flags,
     values: OfferValues,
+    expected_costs: Integers,
     boldness: Boldness,
 ) -> Belief:
     """`values` are of the offers that the model knows."""
-    known = list(compress(terms.offers, is_known))
+    known = list(known_offers(manifest, terms))
+    is_known = np.array([name in known for name in terms.offers])
     arms = calibrations(manifest, known)
-    face = face_costs(terms.offers) / UNIT
     scored = scores.for_arms(manifest, known)
     uplifts = beliefs.known_uplifts(arms, scored, values.uplift, boldness.least_slope)
     learns_only = not any(arm.shown for arm in arms)
     share = TRIAL_BOLDNESS if learns_only else boldness.doubt
     uplifts = uplifts._replace(doubt=share * uplifts.doubt)
-    if len(known) < len(face):
+    if not is_known.all():
         typical = np.array([beliefs.typical_uplift(arm) for arm in arms])
-        uplifts = beliefs.with_new_offers(uplifts, is_known, face * UNIT, typical)
+        uplifts = beliefs.with_new_offers(uplifts, is_known, offer_costs.sizes(terms), typical)
     if learns_only:
-        harms = np.zeros(len(face), bool)
+        harms = np.zeros(len(is_known), bool)
         harms[is_known] = [arm.harms_on_average for arm in arms]
-        return _experiment(uplifts.mean, uplifts.doubt.mean(1, keepdims=True) * ~harms, face)
+        doubt = uplifts.doubt.mean(1, keepdims=True) * ~harms
+        debits = offer_costs.debits(expected_costs, terms)
+        return _experiment(uplifts.mean, doubt, debits, usual_cost(terms, boldness))
 
     errors = standard_errors(tuple((SHARED_ERROR * is_known).tolist()))
     if terms.value is None:
         return Belief(uplifts.mean, uplifts.doubt, errors)
-    deferred = [offer.deferred for offer in terms.offers.values()]
-    costs = face * np.where(deferred, (scores.baseline[:, None] + uplifts.mean).clip(0, 1), 1.0)
-    costs[:, is_known] = values.costs / UNIT
-    return Belief(terms.value * uplifts.mean - costs, terms.value * uplifts.doubt, errors)
+    profits = terms.value * uplifts.mean - expected_costs / UNIT
+    return Belief(profits, terms.value * uplifts.doubt, errors)
 
 
-def _experiment(mean: Floats, doubt: Floats, face: Floats) -> Belief:
+def usual_cost(terms: Terms, boldness: Boldness) -> float:
+    """What an offer takes from the budget on average, in millionths."""
+    usual = boldness.usual_cost
+    return float(face_costs(terms.offers).mean()) if usual is None else usual
+
+
+def _experiment(mean: Floats, doubt: Floats, costs: Integers, usual: float) -> Belief:
     """The belief of a campaign that only explores. It goes by uplift, whatever that is worth.
 
     Doubt is made to grow with an offer's cost, or the price would let only the cheapest be tried.
     """
-    dearness = np.where(face > 0, face / (face.mean() or 1), 1.0)
-    return Belief(mean, doubt * dearness, standard_errors((0.0,) * len(face)))
+    dearness = np.where(costs > 0, costs / (usual or 1), 1.0)
+    return Belief(mean, doubt * dearness, standard_errors((0.0,) * mean.shape[1]))
 
 
 def _widened(known: Floats, is_known: Flags, otherwise: float) -> Floats:

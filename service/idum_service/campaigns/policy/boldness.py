@@ -9,10 +9,9 @@ import math
 
 from idum.allocation.calibration import calibrations
 from idum.allocation.money import UNIT
-from idum.allocation.offer_values import face_costs
 from idum.bundle.manifest import Manifest
 from idum.scoring.scorer import Scores
-from idum_service.campaigns.policy.appraisal import known_offers, options_from
+from idum_service.campaigns.policy.appraisal import known_offers, options_from, usual_cost
 from idum_service.campaigns.policy.trial import ENOUGH_OFFERS
 from idum_service.campaigns.state import Boldness
 from idum_service.campaigns.terms import Terms
@@ -34,9 +33,13 @@ def boldness_for(manifest: Manifest, scores: Scores, terms: Terms) -> Boldness:
     arms = calibrations(manifest, known)
     spread = manifest.validation["outcome_spread"]
     rows = sum((spread / arm.level_error) ** 2 for arm in arms if arm.level_error)
-    cost = float(face_costs(terms.offers).mean()) / UNIT
+    usual = None
+    if terms.charged("on_redemption"):
+        usual = float(options_from(manifest, scores, terms, Boldness()).costs.mean())
+    cost = usual_cost(terms, Boldness(usual_cost=usual)) / UNIT
     offers = min(terms.audience, float(terms.budget) / cost) if cost else terms.audience
-    boldness = Boldness(DOUBT * min(1.0, math.sqrt(LEARNING_OFFERS * rows / max(offers, 1))))
+    doubt = DOUBT * min(1.0, math.sqrt(LEARNING_OFFERS * rows / max(offers, 1)))
+    boldness = Boldness(doubt, 0.0, usual)
 
     effect = max((arm.level for arm in arms if arm.shown), default=0.0)
     uncertainty = scores.for_arms(manifest, known).uncertainty if effect > 0 else None
@@ -48,5 +51,5 @@ def boldness_for(manifest: Manifest, scores: Scores, terms: Terms) -> Boldness:
         demand = options.demand(options.top_rate()).resized(terms.audience).demand
         if demand.sum() / UNIT >= share * enough:
             break
-        boldness = Boldness(boldness.doubt, slope)
+        boldness = Boldness(doubt, slope, usual)
     return boldness

@@ -8,10 +8,15 @@ from numpy.typing import NDArray
 
 from idum.arrays import Flags, Floats, Indices, Integers
 from idum_service.campaigns import demand
+from idum_service.campaigns.decision import BARRED
+from idum_service.campaigns.policy.randomisation import Draws
+from idum_service.campaigns.policy.sample import Sample
 from idum_service.campaigns.policy.scenarios import Belief
 
 BLOCK_USERS = 500
 """So few that their scenarios stay in the processor's cache."""
+JITTER = 0.01
+"""Under limits, each gain is moved by up to this share, so that a price can part equal users."""
 
 
 @dataclass(slots=True)
@@ -30,6 +35,12 @@ class Options:
     """[users]: the outcome expected with no offer. NaN with no model."""
     belief: Belief | None = None
     """What the gains might be, if offers are also made to find that out."""
+    allowed: Flags | None = None
+    """[users, offers]: no rule forbids the offer. None if there is no such rule."""
+    within: Flags | None = None
+    """[users, limits]: the user meets the limit's conditions. None if there are no limits."""
+    corrections: Floats | None = None
+    """[offers]: what the expected costs were multiplied by, going by the redemptions so far."""
 
     def __len__(self) -> int:
         return len(self.gains)
@@ -42,7 +53,50 @@ class Options:
             self.ruled_out[users],
             self.baseline[users],
             self.belief and self.belief[users],
+            None if self.allowed is None else self.allowed[users],
+            None if self.within is None else self.within[users],
+            self.corrections,
         )
+
+    def allows(self, user: int, offer: int) -> bool:
+        return self.allowed is None or self.allowed.item(user, offer)
+
+    def only(self, allowed: Flags) -> Self:
+        """With no gain from the other offers, in any scenario."""
+        belief = self.belief
+        return replace(
+            self,
+            gains=self.gains * allowed,
+            belief=belief and Belief(belief.mean * allowed, belief.doubt * allowed, belief.errors),
+            allowed=allowed
+            & (np.ones(self.gains.shape, bool) if self.allowed is None else self.allowed),
+        )
+
+    def barring(self, users: Flags, reason: str) -> Self:
+        """These users get nothing, for a reason in `BARRED`. An earlier such reason stands."""
+        if not users.any():
+            return self
+        reasons = np.where(users & ~self.barred, reason, self.ruled_out)
+        return replace(self.only(~users[:, None]), ruled_out=reasons)
+
+    @property
+    def barred(self) -> Flags:
+        """[users]"""
+        return np.array([reason in BARRED for reason in self.ruled_out.tolist()], bool)
+
+    def jitter(self, draws: Draws) -> Floats:
+        """[users, offers]: about 1, and the same whenever the user is drawn for."""
+        return 1 + JITTER * (2 * draws.further(self.gains.shape[1]) - 1)
+
+    def sample(self, draws: Draws) -> Sample:
+        """Each user in one of their scenarios, for a campaign with limits."""
+        assert self.within is not None
+        gains = self.gains
+        if belief := self.belief:
+            drawn = draws.further(gains.shape[1] + 1)[:, -1] * len(belief.errors)
+            gains = belief.mean + belief.doubt * belief.errors[drawn.astype(np.intp)]
+        costs = self.costs.astype(np.float64)
+        return Sample(gains * self.jitter(draws), costs, self.within, np.ones(len(self)))
 
     def without_doubt(self) -> Self:
         """For decisions that are not to explore."""

@@ -26,6 +26,8 @@ class Price(NamedTuple):
 
 def plan_price(outlook: Outlook, exploration: Exploration) -> Price:
     """For the users who are neither held out nor explored uniformly, and the money left to them."""
+    if outlook.prices:
+        return Price(outlook.prices[0], outlook.prices[0], 1.0)
     holdout = outlook.terms.holdout
     served = max(1 - holdout - exploration.share, 1e-9)
     demand = outlook.to_come.demand

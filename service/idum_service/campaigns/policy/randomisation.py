@@ -39,7 +39,11 @@ class Draws:
             digests += digest.digest()
         return cls(*np.frombuffer(digests, "<u4").reshape(-1, 4).T / 2**32)
 
-    def __getitem__(self, users: Indices) -> Draws:
+    def further(self, count: int) -> Floats:
+        """[users, count]: more draws, made of the last digits of `margin`."""
+        return self.margin[:, None] * (4_099 * np.sqrt(2.0 + np.arange(count) * np.pi)) % 1
+
+    def __getitem__(self, users: Indices | slice) -> Draws:
         return Draws(self.group[users], self.arm[users], self.margin[users], self.turn[users])
 
 
@@ -72,9 +76,11 @@ class Lots:
     designs: list[Design]
 
 
-def cost_to_explore(terms: Terms) -> float:
+def cost_to_explore(terms: Terms, usual_cost: float | None = None) -> float:
     """For one user, who is as likely to get control as any one offer."""
-    return sum(face_costs(terms.offers).tolist()) / (1 + len(terms.offers))
+    offers = len(terms.offers)
+    total = sum(face_costs(terms.offers).tolist()) if usual_cost is None else usual_cost * offers
+    return total / (1 + offers)
 
 
 def plan_exploration(outlook: Outlook) -> Exploration:
@@ -82,7 +88,9 @@ def plan_exploration(outlook: Outlook) -> Exploration:
     if not (uniform := outlook.terms.uniform):
         return Exploration(0.0, 0.0)
     share = uniform.users
-    at_full_rate = share * outlook.to_come.users * cost_to_explore(outlook.terms)
+    at_full_rate = (
+        share * outlook.to_come.users * cost_to_explore(outlook.terms, outlook.usual_cost)
+    )
     cost = min(at_full_rate, max(0, min(outlook.left_to_explore, outlook.left)))
     return Exploration(float(share * cost / at_full_rate if at_full_rate else share), cost)
 

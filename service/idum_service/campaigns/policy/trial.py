@@ -13,7 +13,6 @@ from idum.allocation import Offer
 from idum.allocation.calibration import calibrations
 from idum.allocation.groups import average_of, standard_error
 from idum.allocation.money import UNIT
-from idum.allocation.offer_values import face_costs
 from idum.bundle.manifest import Manifest
 from idum_service.campaigns.state import Trial
 from idum_service.campaigns.terms import Terms
@@ -30,14 +29,16 @@ SHARED_CONTROL = 0.5
 """The correlation of two arms' estimates."""
 
 
-def trial_for(manifest: Manifest, known: Mapping[str, Offer], terms: Terms) -> Trial:
-    """Offers that the model has never seen get their whole share of the budget."""
+def trial_for(manifest: Manifest, known: Mapping[str, Offer], terms: Terms, cost: float) -> Trial:
+    """Offers that the model has never seen get their whole share of the budget.
+
+    `cost` is what an offer takes from it on average, in millionths.
+    """
     spread = manifest.validation["outcome_spread"]
     figures = manifest.validation["arms"]
     fitted = [name for name in known if name in figures] or figures
     measured = [average for name in fitted if (average := average_of(figures[name])[1])]
     errors = [max(standard_error(average), 1e-12) for average in measured]
-    cost = float(face_costs(terms.offers).mean())
     likely = max(LIKELY_EFFECT * spread, cost / UNIT / terms.value if terms.value else 0, 1e-12)
 
     probability = PRIOR_ODDS / (1 + PRIOR_ODDS)

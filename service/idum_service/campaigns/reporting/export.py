@@ -19,7 +19,7 @@ from idum.features.logged import as_logged
 from idum.features.schema import Feature
 from idum.tables import values
 from idum.tables.campaign_logs import DEFAULT_NAMES, OFFER, OUTCOME, USER
-from idum.tables.export_columns import DECIDED, PREFIX, PROPENSITY, chance_column
+from idum.tables.export_columns import DECIDED, DISCOUNT, PREFIX, PROPENSITY, chance_column
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.storage import Ledger
 from idum_service.campaigns.policy.reconsideration import first_chances
@@ -37,6 +37,8 @@ _READ = {
     "outcome": pl.Float64,
     "chances": pl.String,
     "charged": pl.Int64,
+    "granted": pl.Int64,
+    "reported_cost": pl.Int64,
     "reason": pl.String,
     "model": pl.String,
     "decided": pl.Float64,
@@ -54,6 +56,7 @@ class Names(NamedTuple):
     outcome: str
     control: str
     propensity: str
+    cost: str
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,16 @@ class Export:
             given = {role: str(columns.get(role) or name) for role, name in given.items()}
         taken = [given["treatment"], given["outcome"], *(f.name for f in self.features)]
         id, propensity = (PREFIX * (name in taken) + name for name in (given["id"], PROPENSITY))
-        return Names(id, given["treatment"], given["outcome"], given["control"], propensity)
+        cost = (self.bundle and self.bundle.manifest.settings["columns"].get("cost")) or DISCOUNT
+        return Names(id, given["treatment"], given["outcome"], given["control"], propensity, cost)
+
+    @property
+    def costed_offers(self) -> list[str]:
+        """Those whose real cost is known. With none, the log has no column for it."""
+        state = self.campaign.state
+        if state.costs_reported:
+            return list(self.campaign.terms.offers)
+        return self.campaign.terms.charged("on_redemption") * state.liability.checkout_asks
 
     @cached_property
     def other_fields(self) -> list[str]:
@@ -115,7 +127,7 @@ class Export:
             for fields, users in kinds.items():
                 sent.update(dict.fromkeys(fields, users))
         names = self.names
-        roles = [names.id, names.treatment, names.outcome, names.propensity]
+        roles = [names.id, names.treatment, names.outcome, names.propensity, names.cost]
         read = {feature.name for feature in self.features}
         return [
             name
@@ -136,7 +148,7 @@ class Export:
             OFFER: names.treatment,
             OUTCOME: names.outcome,
             _CHANCE: names.propensity,
-        }
+        } | ({DISCOUNT: names.cost} if self.costed_offers else {})
         for page in self.pages():
             yield page.with_columns(pl.col(OFFER).fill_null(names.control)).rename(renamed)
 
@@ -181,6 +193,10 @@ class Export:
             for chance, offer in zip(chances, page["offer"], strict=True)
         ]
         closed = (pl.col("decided") <= self.until) & self.absent_is_zero
+        is_costed = pl.col("offer").is_null() | pl.col("offer").is_in(self.costed_offers)
+        discount = pl.max_horizontal(
+            "granted", "reported_cost", pl.when(closed & is_costed).then(0)
+        )
         return page.select(
             pl.col("user_id").alias(USER),
             *as_logged(self.features, self.other_fields, records, page["decided"]),
@@ -195,6 +211,7 @@ class Export:
                 for offer in offers
             ),
             (pl.col("charged") / UNIT).alias(f"{PREFIX}cost"),
+            *[(discount / UNIT).alias(DISCOUNT)] * bool(self.costed_offers),
             pl.col("reason", "model").name.prefix(PREFIX),
             pl.from_epoch((pl.col("decided") * 1000).cast(pl.Int64), "ms").alias(DECIDED),
         )

@@ -12,12 +12,14 @@ MONEY = {
     "spent": "What it has paid or reserved.",
     "reserved": "What it holds back for offers that may still be redeemed.",
     "paid": "What its offers have really cost.",
+    "expected": "The forecast of what its coupons that are out will cost.",
+    "refused": "Valid coupons that checkout was refused for want of money.",
     "overspent": "What it has paid beyond its budget, for conversions that were reported late.",
 }
 """These outlast a campaign's end, since conversions are reported after it."""
 CAMPAIGN = MONEY | {
     "on_pace": "What it would have spent by now, at an even rate for each user.",
-    "decided": "Users with a decision.",
+    "decided": "Users with a decision, but for those whom a rule kept out.",
     "held_out": "Those of them in the hold-out.",
     "holdout": "The planned share of the hold-out.",
     "self_paused": "1 if it paused itself: for a broken feed, for harm or for loss.",
@@ -39,6 +41,14 @@ def campaign_gauges(statuses: Sequence[CampaignStatus]) -> Iterator[Gauge]:
             if figure in MONEY or status.status != "ended":
                 gauge.add_metric([status.name], _value(status, figure))
         yield gauge
+    help = "The share of each limit that is used, or expected to be. `limit` is its index."
+    gauge = Gauge("idum_campaign_limit_used", help, labels=["campaign", "limit"])
+    for status in statuses:
+        for index, limit in enumerate(status.limits if status.status != "ended" else ()):
+            most = limit.count or limit.budget
+            share = (limit.used + limit.expected) / most if most else 1
+            gauge.add_metric([status.name, str(index)], float(share))
+    yield gauge
 
 
 def effect_gauges(effects: Effects) -> Iterator[Gauge]:
@@ -68,4 +78,6 @@ def _figures(effect: Effect) -> dict[str, float]:
 def _value(status: CampaignStatus, figure: str) -> float:
     if figure == "self_paused":
         return float(status.paused not in (None, "by_request"))
+    if figure == "decided":
+        return float(status.decided - status.barred)
     return float(getattr(status, figure))

@@ -46,10 +46,14 @@ def _closed_log(export: Export) -> CampaignLog:
         )
     facts = campaign.state.facts
     kind = facts.kind if facts and campaign.model else None
+    offers = campaign.terms.offers
+    sizes = {name: float(offer.percent or offer.cost or 0) for name, offer in offers.items()}
+    in_percent = {offer.percent is not None for offer in offers.values()}
     return CampaignLog(
         name=campaign.name,
         rows=rows,
-        costs={name: float(offer.cost) for name, offer in campaign.terms.offers.items()},
+        costs=sizes if len(in_percent) == 1 else {},
+        in_percent=in_percent == {True},
         model=campaign.model,
         outcome=export.names.outcome,
         outcome_kind=kind or ("binary" if rows[OUTCOME].is_in([0.0, 1.0]).all() else "amount"),

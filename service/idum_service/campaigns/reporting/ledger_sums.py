@@ -12,6 +12,9 @@ import sqlalchemy as sa
 from idum.allocation.money import UNIT
 from idum.arrays import Floats
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.decision import BARRED
+from idum_service.campaigns.ledger import cooldown
+from idum_service.campaigns.ledger.reservations import DISCOUNT, OWED
 from idum_service.campaigns.reporting.sums import NO_OFFER, Sums, Totals
 from idum_service.database.tables import decisions
 
@@ -50,6 +53,7 @@ class LedgerSums:
         groups = _counted(pl.DataFrame(schema=_CELLS))
         periods: dict[float, Sums] = {}
         has_controls = True
+        by_intention = bool(campaign.terms.holdout) and cooldown.is_followed(connection, campaign)
         query = _cells(campaign, starts).execution_options(yield_per=PAGE_CELLS)
         for page in connection.execute(query).partitions():
             cells = pl.DataFrame(list(map(tuple, page)), _CELLS, orient="row")
@@ -59,6 +63,8 @@ class LedgerSums:
             chances = _chances(cells["chances"], offers)
             has_controls &= bool((1 - chances[got != NO_OFFER].sum(1) > LEAST_CONTROL_CHANCE).all())
             totals = cells.select(Totals._fields).to_numpy()
+            if by_intention:
+                chances = _given_intention(campaign, cells, chances)
             control_chance = _control_chance(campaign, cells, chances)
             for period in cells["after"].unique():
                 rows = (cells["after"] == period).to_numpy()
@@ -77,8 +83,6 @@ def _cells(campaign: Campaign, starts: list[float]) -> sa.Select[Any]:
     facts = campaign.state.facts
     y = sa.func.coalesce(column.outcome, 0.0)
     b = sa.func.coalesce(column.baseline, facts.mean if facts and campaign.model else 0.0)
-    deferred = [name for name, offer in campaign.terms.offers.items() if offer.deferred]
-    reserved = column.offer.in_(deferred) & (y == 0)
     latest_first = [(column.decided > start, i) for i, start in enumerate(starts)][::-1]
     # A hold-out gives every recipient controls. Their chances would then only make more cells.
     chances = sa.case((column.offer.is_(None), column.chances))
@@ -103,12 +107,25 @@ def _cells(campaign: Campaign, starts: list[float]) -> sa.Select[Any]:
         "yb": sa.func.sum(y * b),
         "uplift": sa.func.coalesce(sa.func.sum(column.uplift), 0.0),
         "predicted": sa.func.count(column.uplift),
-        "charged": sa.func.sum(sa.case((reserved, 0), else_=sa.cast(column.charged, sa.Double)))
-        / float(UNIT),
+        "charged": sa.func.sum(sa.cast(_paid(campaign), sa.Double)) / float(UNIT),
     }
     amounts = sa.func.count(sa.case((column.outcome.not_in((0.0, 1.0)), 1)))
     query = sa.select(*labelled, *(sums[name] for name in Totals._fields), amounts)
+    if campaign.state.barred:  # They were never drawn for, so they are in neither group.
+        query = query.where(column.reason.not_in(BARRED))
     return query.where(column.campaign == campaign.id).group_by(*labelled)
+
+
+def _paid(campaign: Campaign) -> sa.ColumnElement[Any]:
+    """What a decision has really cost. Until anything tells that of coupons, it is as expected."""
+    column = decisions.c
+    dearer = [offer for offer, more in campaign.state.surcharges.items() if more]
+    cases = [
+        (column.offer.in_(campaign.terms.charged("on_conversion")), OWED),
+        (column.offer.in_(campaign.untold_offers), column.cost),
+        (column.offer.in_(dearer), sa.func.coalesce(DISCOUNT, 0)),
+    ]
+    return sa.case(*cases, else_=column.charged)
 
 
 def _counted(cells: pl.DataFrame) -> pl.DataFrame:
@@ -120,6 +137,17 @@ def _chances(logged: pl.Series, offers: list[str]) -> Floats:
     texts = logged.fill_null("{}").str.join(",").item()
     each = msgspec.json.decode(f"[{texts}]", type=list[dict[str, float]])
     return np.array([[chances.get(offer, 0.0) for offer in offers] for chances in each])
+
+
+def _given_intention(campaign: Campaign, cells: pl.DataFrame, chances: Floats) -> Floats:
+    """The chances, given the offer that each user was meant for.
+
+    Only the held-out users who were meant for an offer are then its controls. A later campaign's
+    cooldown spares them as it does the recipients, and does not spare other users who got nothing.
+    """
+    intended = [cells["intended"].eq_missing(offer).to_numpy() for offer in campaign.terms.offers]
+    meant = np.column_stack(intended) * (1 - campaign.terms.holdout)
+    return np.where(cells["reconsidered"].to_numpy()[:, None], chances, meant)
 
 
 def _control_chance(campaign: Campaign, cells: pl.DataFrame, chances: Floats) -> Floats:

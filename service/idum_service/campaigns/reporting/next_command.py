@@ -38,6 +38,8 @@ def _flags(export: Export, alone: bool) -> list[str]:
     columns = [names.treatment, *(f.name for f in export.features), *export.other_fields]
     flags = [(flag, getattr(names, flag)) for flag in ("treatment", "control", "outcome", "id")]
     flags.append(("propensity", (not alone and trained.get("propensity")) or names.propensity))
+    if export.costed_offers or (trained.get("cost") and not alone):
+        flags.append(("cost", names.cost))
     for flag in ("environment", "cluster"):
         if name := trained.get(flag):
             flags.append(("ignore" if alone and name in export.other_fields else flag, name))

@@ -3,8 +3,8 @@
 from decimal import Decimal
 
 from idum.allocation.money import as_money
-from idum.errors import listed
-from idum_service.campaigns.campaign import Campaign
+from idum.errors import listed, quoted
+from idum_service.campaigns.campaign import Campaign, Spend
 
 SHORT_WINDOW = 600
 RECONSIDER = 'assign them again with --reconsider ("reconsider": true)'
@@ -31,8 +31,8 @@ def notes(campaign: Campaign, now: float) -> list[str]:
         lines.append(f"Its outcome window is only {window:g} seconds. A week is written P7D.")
     if spend.overspent:
         lines.append(
-            f"It is overspent by {spend.overspent:,f}: conversions were reported after their "
-            "money had been released."
+            f"It is overspent by {spend.overspent:,f}: conversions or discounts were reported "
+            "after their money had gone to others."
         )
     if spend.reserved:
         lines.append(
@@ -40,8 +40,33 @@ def notes(campaign: Campaign, now: float) -> list[str]:
             "window has closed, an outcome of 0 frees its money; so do outcomes sent with "
             '--complete ("complete": true).'
         )
+    lines += _of_discounts(campaign, spend)
     if campaign.state.decided and campaign.closure(now) != "ended":
         lines.append(_what_is_left(campaign, spend.remaining, now))
+    return lines
+
+
+def _of_discounts(campaign: Campaign, spend: Spend) -> list[str]:
+    state = campaign.state
+    lines = [
+        f"{quoted(offer)} has cost {as_money(more):,f} more than it was charged. If it is a "
+        "percentage, say so in the next campaign's terms."
+        for offer, more in state.surcharges.items()
+        if more
+    ]
+    if spend.expected and not state.liability.checkout_asks:
+        lines.append(
+            f"{spend.expected:,.2f} is kept for coupons that are charged on redemption. Checkout "
+            "has asked for none yet, and the budget is hard only where it asks. Without it, send "
+            "the discounts with the outcomes (--cost)."
+        )
+    elif spend.expected:
+        lines.append(f"The coupons that are out are expected to cost {spend.expected:,.2f} more.")
+    if state.refused:
+        lines.append(
+            f"Checkout was refused {state.refused:,} times for want of money. Raise the budget, "
+            "or the limit that is used up, to honour the coupons that are out."
+        )
     return lines
 
 
@@ -75,7 +100,9 @@ def _what_is_left(campaign: Campaign, left: Decimal, now: float) -> str:
     state = campaign.state
     to_come = round(campaign.users_to_come(now))
     waiting = f" {state.turned_away:,} users were turned away for want of money."
-    if left < min(offer.cost for offer in campaign.terms.offers.values()):
+    fixed = [o.face or 0 for o in campaign.terms.offers.values() if o.charged != "on_redemption"]
+    usual = state.boldness.usual_cost
+    if left < as_money(min([*fixed, *([round(usual)] if usual else [])], default=1)):
         advice = f"{waiting} If money is freed or added, {RECONSIDER}."
         return f"{left:,f} is left, too little for an offer.{advice * (state.turned_away > 0)}"
     if campaign.explores_only:

@@ -152,7 +152,7 @@ def readout(ledger: Ledger, name: str) -> Readout:
     groups = Groups(policy=_group(reports, ~held), holdout=_group(reports, held))
     ratio = _sample_ratio(groups, campaign.terms.holdout)
     refusal = _refusal(reports, groups, ratio, evidence.gain(ALL))
-    whole = evidence.result(ALL, refusal, float(spend.paid))
+    whole = evidence.result(ALL, refusal, None if campaign.untold_offers else float(spend.paid))
     return Readout(
         campaign=campaign.name,
         detail=f"No verdict. {refusal.cause}" if refusal else _detail(whole, campaign),

@@ -1,16 +1,44 @@
-"""A model's held-out rows, as stand-ins for the users whom a campaign will meet."""
+"""Stand-ins for the users whom a campaign will meet: a table's, or the model's held-out rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from idum.allocation.conditions import TableFields, unknown_fields
+from idum.allocation.limits import Standing
 from idum.arrays import Matrix
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.bundle.manifest import Manifest
+from idum.errors import IdumError, listed
 from idum.scoring.held_out import HeldOut
 from idum.scoring.scorer import Scorer, Scores
+from idum.tables import Table
+from idum_service.campaigns.policy.adoption import SAMPLE_ROWS
+from idum_service.campaigns.terms import Terms
 
 MADE_UP_USERS = 2_000
+
+
+def audience_like(
+    bundle: Bundle, terms: Terms, users: Table | None
+) -> tuple[Scores, Standing, int]:
+    """A sample's scores and standing, and the number of rows that it was drawn from."""
+    if users is None:
+        if named := terms.named_fields:
+            raise IdumError(
+                f"The rules name {listed(named)}, and the model keeps no user's fields. Give a "
+                "file of users like the audience with --users."
+            )
+        scores = stand_ins(bundle)[:SAMPLE_ROWS]
+        return scores, terms.unconditioned(len(scores.baseline)), len(scores.baseline)
+    scorer = Scorer(bundle)
+    scorer.encoder.settle_moment(users)
+    frame = users.read()
+    fields = TableFields(frame)
+    if missing := [name for name in terms.named_fields if not fields.has(name)]:
+        raise unknown_fields(missing, fields.names())
+    rows = np.random.default_rng(0).permutation(len(frame))[:SAMPLE_ROWS]
+    return scorer(scorer.encoder.frame(frame)[rows]), terms.standing(fields)[rows], len(frame)
 
 
 def stand_ins(bundle: Bundle) -> Scores:

@@ -18,7 +18,7 @@ from idum_service.campaigns.policy.adoption import expect_users_like
 from idum_service.campaigns.policy.appraisal import blank_options
 from idum_service.campaigns.policy.beliefs import Uplifts, known_uplifts, with_new_offers
 from idum_service.campaigns.policy.eligibility import Options
-from idum_service.campaigns.policy.pipeline import choose
+from idum_service.campaigns.policy.pipeline import Call, choose
 from idum_service.campaigns.policy.scenarios import Belief, standard_errors
 from idum_service.campaigns.state import State
 from idum_service.campaigns.terms import Terms
@@ -42,7 +42,11 @@ def decide(options, budget, salt=0, at_once=10**6, **more):
     expect_users_like(campaign, options)
     keys = [b"%d" % user for user in range(len(options))]
     parts = [slice(start, start + at_once) for start in range(0, len(keys), at_once)]
-    return [d for some in parts for d in choose(campaign, keys[some], options[some], 0).values()]
+    return [
+        d
+        for some in parts
+        for d in choose(campaign, keys[some], options[some], Call(0, 0)).values()
+    ]
 
 
 def chances_of(decisions):

@@ -13,6 +13,7 @@ from tests.support.logs import QUICK
 AUDIENCE = 12_000
 LATER = simulate("shop", AUDIENCE, draw=7)
 ON_ISSUE = {"c5": {"cost": 5}, "c10": {"cost": 10}}
+PLAIN = {"offers": ON_ISSUE, "audience": AUDIENCE}
 ON_CONVERSION = {arm: offer | {"charged": "on_conversion"} for arm, offer in ON_ISSUE.items()}
 
 
@@ -33,7 +34,7 @@ ON_CONVERSION = {arm: offer | {"charged": "on_conversion"} for arm, offer in ON_
     ids=["on_conversion", "on_issue", "more_than_enough", "much_exploring"],
 )
 def test_a_campaign_does_what_its_plan_promised(light_desk, terms):
-    promised = plan(light_desk.store.open(None), audience=AUDIENCE, **terms)["at_budget"]
+    promised = plan(light_desk.store.open(None), {"audience": AUDIENCE, **terms})["at_budget"]
     light_desk.put(audience=AUDIENCE, **terms)
     made = pl.concat(light_desk.mail(LATER.log.drop("coupon", "bought"))).hstack(LATER.truth[:, 1:])
     made = made.drop_nulls("offer").with_columns(
@@ -58,7 +59,7 @@ def test_a_campaign_does_what_its_plan_promised(light_desk, terms):
 @pytest.mark.parametrize("explore_budget", [0, 0.01, 0.5])
 def test_the_best_budget_is_the_least_that_makes_every_paying_offer(light_desk, explore_budget):
     bundle = light_desk.store.open(None)
-    result = plan(bundle, ON_ISSUE, AUDIENCE, value=80, explore_budget=explore_budget)
+    result = plan(bundle, PLAIN | {"value": 80, "explore_budget": explore_budget})
     best, last = result["peak"], result["curve"][-1]
     assert best["profit"]["low"] > 0
     assert best["reserved"] == pytest.approx(best["budget"], rel=1e-3)
@@ -67,7 +68,7 @@ def test_the_best_budget_is_the_least_that_makes_every_paying_offer(light_desk, 
 
 def test_a_plan_refuses_the_shares_that_a_campaign_would(light_desk):
     with pytest.raises(IdumError, match="more than 1"):
-        plan(light_desk.store.open(None), ON_ISSUE, AUDIENCE, holdout=0.7, explore=0.7)
+        plan(light_desk.store.open(None), PLAIN | {"holdout": 0.7, "explore": 0.7})
 
 
 @pytest.mark.parametrize("tried_on", ["late", "gold"])
@@ -91,6 +92,6 @@ def test_an_arm_that_few_rows_could_get_is_planned_for_all_who_may_get_it(tmp_pa
     model = train(log, **roles, model="tarnet", settings=QUICK, store=tmp_path)
     terms = {"offers": {"new": 5}, "budget": 10**6}
     offered = model.assign(log, **terms).issued()["new"]
-    promised = plan(Store(tmp_path).open(None), audience=rows, holdout=0, explore=0, **terms)
+    promised = plan(Store(tmp_path).open(None), dict(terms, audience=rows, holdout=0, explore=0))
     assert offered == pytest.approx(rows if tried_on == "late" else could.sum(), rel=0.05)
     assert promised["at_budget"]["offers"] == pytest.approx(offered, rel=0.05)

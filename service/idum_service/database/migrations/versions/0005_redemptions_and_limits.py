@@ -9,6 +9,7 @@ down_revision = "0004"
 
 def upgrade() -> None:
     op.add_column("decisions", sa.Column("reported_cost", sa.BigInteger))
+    op.add_column("decisions", sa.Column("granted", sa.BigInteger))
     op.add_column("decisions", sa.Column("within_limits", sa.LargeBinary))
     op.add_column("decisions", sa.Column("prospects", sa.LargeBinary))
     op.create_table(
