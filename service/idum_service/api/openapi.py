@@ -45,6 +45,7 @@ def _examples(manifest: Manifest | None) -> Mapping[str, object]:
         "post /campaigns/{name}/move": {"model": manifest and manifest.version},
         "post /campaigns/{name}/exclusions": {"ids": ["example"]},
         "post /campaigns/{name}/outcomes": {"outcomes": [{"id": "example", "outcome": 1}]},
+        "post /campaigns/{name}/redemptions": {"id": "example", "order": "o-17", "basket": 82.5},
         "post /exclusions": {"ids": ["example"]},
         "put /users/{id}": {"features": features},
     }

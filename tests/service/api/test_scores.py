@@ -144,7 +144,7 @@ def test_the_examples_in_the_docs_work(client):
                 tried[path] = client.request(
                     method, path.format(id="example", name="example"), json=example
                 ).status_code
-    assert list(tried.values()) == [200] * 7
+    assert list(tried.values()) == [200] * 9
 
 
 def test_every_worker_changes_model_with_no_restart_and_no_reload_of_features(

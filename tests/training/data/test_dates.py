@@ -20,7 +20,7 @@ from idum_service.campaigns.recent_feed import Recent
 from idum_service.campaigns.reporting.export import Export
 from idum_service.features.store import FeatureStore
 from idum_training import evaluate, train
-from tests.service.campaigns.conftest import Desk
+from tests.support.desk import Desk
 from tests.support.logs import log_of
 
 END = date(2021, 6, 30)

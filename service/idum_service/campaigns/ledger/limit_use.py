@@ -11,7 +11,7 @@ from idum_service.campaigns.accounts import packed, unpacked
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.reservations import has_lapsed
 from idum_service.campaigns.ledger.storage import Ledger
-from idum_service.campaigns.policy.sample import Sample
+from idum_service.campaigns.sample import Sample
 from idum_service.campaigns.terms import Terms
 from idum_service.database.tables import decisions
 

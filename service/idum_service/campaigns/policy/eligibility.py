@@ -10,8 +10,8 @@ from idum.arrays import Flags, Floats, Indices, Integers
 from idum_service.campaigns import demand
 from idum_service.campaigns.decision import BARRED
 from idum_service.campaigns.policy.randomisation import Draws
-from idum_service.campaigns.policy.sample import Sample
 from idum_service.campaigns.policy.scenarios import Belief
+from idum_service.campaigns.sample import Sample
 
 BLOCK_USERS = 500
 """So few that their scenarios stay in the processor's cache."""

@@ -14,11 +14,11 @@ import numpy as np
 
 from idum.allocation.limit_prices import limit_prices
 from idum.allocation.limits import Scopes
-from idum_service.campaigns import rhythm
 from idum_service.campaigns.campaign import Campaign
+from idum_service.campaigns.policy import rhythm
 from idum_service.campaigns.policy.outlook import Outlook
 from idum_service.campaigns.policy.randomisation import plan_exploration
-from idum_service.campaigns.policy.sample import Sample
+from idum_service.campaigns.sample import Sample
 from idum_service.campaigns.state import PriceList
 
 RecentUsers = Callable[[int], Sample]

@@ -7,19 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from idum.arrays import Indices
-from idum_service.campaigns import rhythm
 from idum_service.campaigns.accounts import packed
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import Decision
 from idum_service.campaigns.demand import NOBODY, DemandHistogram
-from idum_service.campaigns.policy import limit_pricing, reconsideration
+from idum_service.campaigns.policy import limit_pricing, reconsideration, rhythm
 from idum_service.campaigns.policy.debit import debit
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.limit_pricing import KNOWN_ROWS, RecentUsers
 from idum_service.campaigns.policy.outlook import Outlook
 from idum_service.campaigns.policy.pricing import plan_price
 from idum_service.campaigns.policy.randomisation import Draws, plan_exploration, randomise
-from idum_service.campaigns.policy.sample import Sample
+from idum_service.campaigns.sample import Sample
 
 ROUND_USERS = 1_000
 LAST_ROUND_USERS = 10

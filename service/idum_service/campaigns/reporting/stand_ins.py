@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from idum.allocation.conditions import TableFields, unknown_fields
+from idum.allocation.conditions import TableFields
 from idum.allocation.limits import Standing
+from idum.allocation.screening import FieldsSeen, check_fields
 from idum.arrays import Matrix
 from idum.bundle.files import HELD_OUT, Bundle
 from idum.bundle.manifest import Manifest
@@ -35,8 +36,7 @@ def audience_like(
     scorer.encoder.settle_moment(users)
     frame = users.read()
     fields = TableFields(frame)
-    if missing := [name for name in terms.named_fields if not fields.has(name)]:
-        raise unknown_fields(missing, fields.names())
+    check_fields(terms, [FieldsSeen.of(terms, fields)])
     rows = np.random.default_rng(0).permutation(len(frame))[:SAMPLE_ROWS]
     return scorer(scorer.encoder.frame(frame)[rows]), terms.standing(fields)[rows], len(frame)
 

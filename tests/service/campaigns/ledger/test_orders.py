@@ -168,6 +168,7 @@ def test_a_changed_window_is_counted_again_and_what_was_paid_stays_on_record(des
     assert (stored(desk), desk.status()["paid"]) == ({"u0": 1, "u1": 1}, 10)
     desk.update(outcome_window="P6D")
     assert (stored(desk), stored(desk, "reported_cost")) == ({"u0": 1}, {"u1": 5_000_000})
+    assert desk.status()["paid"] == 10
 
 
 def test_a_reconsidered_users_window_starts_again(light_desk):
@@ -263,7 +264,8 @@ def test_orders_costs_and_the_list_of_all_over_http(store, tmp_path):
         total = {"id": "u1", "outcome": True, "cost": 3}
         assert post(order, order).json()["orders"]["used"] == 2
         assert post(order).json()["orders"]["repeated"] == 1
-        assert post(total).json()["reserved"] == 0
+        assert (money := post(total).json())["paid"] == 7
+        assert money["reserved"] == 3
         assert "every item a time" in post(order, total).text
         assert "0 or more" in post(total | {"cost": -3}).text
         assert "one time zone" in post(order, timezone="Mars").text

@@ -42,11 +42,8 @@ def decide(options, budget, salt=0, at_once=10**6, **more):
     expect_users_like(campaign, options)
     keys = [b"%d" % user for user in range(len(options))]
     parts = [slice(start, start + at_once) for start in range(0, len(keys), at_once)]
-    return [
-        d
-        for some in parts
-        for d in choose(campaign, keys[some], options[some], Call(0, 0)).values()
-    ]
+    rounds = (choose(campaign, keys[some], options[some], Call(0, 0)) for some in parts)
+    return [decision for chosen in rounds for decision in chosen.values()]
 
 
 def chances_of(decisions):

@@ -90,7 +90,7 @@ def test_an_arm_that_few_rows_could_get_is_planned_for_all_who_may_get_it(tmp_pa
     )
     roles = {"treatment": "t", "control": "none", "outcome": "y", "propensity": "p"}
     model = train(log, **roles, model="tarnet", settings=QUICK, store=tmp_path)
-    terms = {"offers": {"new": 5}, "budget": 10**6}
+    terms = {"offers": {"new": {"cost": 5}}, "budget": 10**6}
     offered = model.assign(log, **terms).issued()["new"]
     promised = plan(Store(tmp_path).open(None), dict(terms, audience=rows, holdout=0, explore=0))
     assert offered == pytest.approx(rows if tried_on == "late" else could.sum(), rel=0.05)
