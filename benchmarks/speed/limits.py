@@ -31,8 +31,8 @@ def limits(bench: Bench) -> Iterator[Sequence[str]]:
     manifest = three_offers(bench)
     yield ["World", "Limits that bind", "Of the LP bound", "idum", "HiGHS", "Ratio"]
     for name, (charged, kinds) in WORLDS.items():
-        users, scores = _users(USERS, kinds)
-        rule = _rule(USERS, charged)
+        users, scores = users_with_fields(USERS, kinds)
+        rule = ten_limits(USERS, charged)
         ours = partial(_allocated, manifest, users, scores, rule)
         seconds = bench.timed({"ours": ours})["ours"]
         highs = partial(linprog, *_program(manifest, users, scores, rule))
@@ -55,9 +55,9 @@ def _timed(solve: Callable[[], OptimizeResult]) -> tuple[OptimizeResult, float]:
     return solve(), time.perf_counter() - started
 
 
-def _users(count: int, kinds: int | None) -> tuple[pl.DataFrame, Scores]:
+def users_with_fields(count: int, kinds: int | None, seed: int = SEED) -> tuple[pl.DataFrame, Scores]:
     """Uplift goes with region, age and channel, so that the limits fall on the best users."""
-    rng = np.random.default_rng(SEED)
+    rng = np.random.default_rng(seed)
     region, age = rng.integers(5, size=count), rng.integers(18, 80, count)
     app = rng.random(count) < 0.4
     response = rng.normal(0.03 + 0.006 * (2 - region) + 0.01 * app - 0.0003 * (age - 45), 0.025)
@@ -69,7 +69,7 @@ def _users(count: int, kinds: int | None) -> tuple[pl.DataFrame, Scores]:
     return pl.DataFrame({"id": ids, "region": region, "age": age, "app": app}), scores
 
 
-def _rule(users: int, charged: str) -> Rule:
+def ten_limits(users: int, charged: str) -> Rule:
     budget = BUDGET_EACH * users
     limits = [
         {"where": {"region": [0]}, "budget": budget * 0.2},

@@ -20,6 +20,8 @@ AGES = np.array([0, *4.0 ** np.arange(-9.5, -2), 1 / 16, *np.arange(1, 9) / 8])
 CURVES = 1_000
 TELLING_REDEMPTIONS = 200
 """No curve is quite right, so timing counts as the evidence of at most so many redemptions."""
+ROUGHNESS = 30
+"""At any one age, the curves count as so many redemptions."""
 FAR_OFF, FAR_OFF_ERROR = 0.15, 0.8
 """The prior chance that an offer's expected costs are far off, and their relative error then."""
 
@@ -73,6 +75,12 @@ def project(seen: Experience, timed: bool) -> Projection:
     weights = np.exp(fit - fit.max())
     weights /= weights.sum()
 
+    # Where many have been redeemed at an age, they count for more than the curves do.
+    rates = (corrections * weights) @ curves
+    fitted = (rates * seen.exposed).sum(0)
+    rates *= (ROUGHNESS + seen.redeemed.sum(0)) / (ROUGHNESS + fitted) if timed else 1.0
+    forecast = (rates * (seen.issued[:, None] - seen.exposed).clip(0)).sum(1) * seen.size
+
     to_pay = corrections * to_come
     whole = to_pay.sum(0)
     variance = ((whole - whole @ weights) ** 2 + (to_pay * errors).sum(0) ** 2) @ weights
@@ -81,7 +89,7 @@ def project(seen: Experience, timed: bool) -> Projection:
     correction_errors = np.sqrt((apart**2 + errors**2) @ weights)
     shares = seen.issued * seen.size * correction + 1e-9
     return Projection(
-        to_pay @ weights,
+        forecast,
         float(np.sqrt(variance)),
         correction,
         float(correction_errors @ shares / shares.sum()),
@@ -113,10 +121,12 @@ def _curves() -> tuple[Floats, Floats]:
         shares = np.diff(-np.exp(-(((AGES - start).clip(0) / scale) ** between(0.6, 2.5))))
         return shares / shares.sum(1, keepdims=True)
 
-    quick = np.where(rng.random((CURVES, 1)) < 0.3, 1.0, sometimes(0.3, 0.6))
-    rush = sometimes(0.3, 0.3) * (quick < 1)
+    only_quick = rng.random((CURVES, 1)) < 0.3
+    quick = np.where(only_quick, 1.0, sometimes(0.3, 0.6))
+    moments = np.where(only_quick, between(AGES[1] / 4, 1 / 100), between(1 / 3_000, 1 / 100))
     slow = weibull(between(1 / 30, 3), sometimes(0.25, 0.4))
-    curves = (1 - rush) * (quick * weibull(between(AGES[1] / 4, 1 / 100)) + (1 - quick) * slow)
-    curves[:, -1:] += rush
+    curves = quick * weibull(moments) + (1 - quick) * slow
+    rush = sometimes(0.3, 0.3) * ~only_quick
+    curves = (1 - rush) * curves + rush * np.diff(AGES ** between(3, 30))
     curves = 0.995 * curves + 0.005 / curves.shape[1]  # A stray redemption rules out no curve.
     return curves, np.log(curves)
