@@ -1,7 +1,11 @@
-"""Print the campaign benchmarks. The speed table needs wrk, and an idle machine."""
+"""Print the campaign benchmarks, or those named. The speed table needs wrk, and an idle machine."""
 
-from benchmarks.campaigns import pacing, speed
+import sys
+
+from benchmarks.campaigns import coupons, limits, pacing, speed
 from benchmarks.markdown import print_table
 
-for module in (speed, pacing):
-    print_table(module.__doc__, module.table())
+TABLES = {"speed": speed, "pacing": pacing, "limits": limits, "coupons": coupons}
+
+for name in sys.argv[1:] or TABLES:
+    print_table(TABLES[name].__doc__, TABLES[name].table())

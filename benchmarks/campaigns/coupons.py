@@ -35,6 +35,8 @@ class Shop:
     delay: Delay = lambda rng, users: rng.exponential(1.5 * DAY, users) % WEEK
     baskets: float = 1.0
     """How much larger they are than in the model's log."""
+    after_another: bool = False
+    """A campaign like it has been run before, on other users."""
     users: int = 60_000
     budget: int = 12_000
 
@@ -48,6 +50,7 @@ SHOPS = {
         delay=lambda rng, users: WEEK * rng.beta(0.5, 0.7, users)
     ),
     "A mailing each day for a week": Shop(days=7, calls=7),
+    "The same, after an earlier campaign": Shop(days=7, calls=7, after_another=True),
     "One mailing": Shop(days=1, calls=1),
 }
 
@@ -68,44 +71,51 @@ def terms_of(shop: Shop, charged: str = "on_redemption") -> dict[str, object]:
 
 
 def run(store: Store, shop: Shop, seed: int, charged: str = "on_redemption") -> Result:
+    with TemporaryDirectory() as folder:
+        url = f"sqlite:///{folder}/idum.db"
+        with closing(FeatureStore(settings(database_url=url))) as features:
+            desk = Desk(features, store)
+            if shop.after_another:
+                _campaign(desk, shop, 1_000 + seed, charged)
+            desk.name = "measured"
+            return _campaign(desk, shop, seed, charged)
+
+
+def _campaign(desk: Desk, shop: Shop, seed: int, charged: str) -> Result:
     """Each day the shop reports its closed windows, which frees what was reserved for them."""
     rng = np.random.default_rng(seed)
     world = simulate("baskets", shop.users, draw=seed)
     users = world.log.drop("week", "coupon", "bought", "revenue", "discount")
     checkouts: list[tuple[float, str, float]] = []
     reasons = []
+
+    def advance(until: float) -> None:
+        while checkouts and checkouts[0][0] <= until:
+            desk.now, id, basket = heapq.heappop(checkouts)
+            reasons.append(desk.redeem(id, f"order-{id}", basket).get("reason"))
+        desk.now = until
+
+    desk.put(**terms_of(shop, charged))
+    start = reported = desk.now
+    size = shop.users // shop.calls
     gained = 0.0
-    with TemporaryDirectory() as folder:
-        url = f"sqlite:///{folder}/idum.db"
-        with closing(FeatureStore(settings(database_url=url))) as features:
-            desk = Desk(features, store)
-            desk.put(**terms_of(shop, charged))
-            start = reported = desk.now
-
-            def advance(until: float) -> None:
-                while checkouts and checkouts[0][0] <= until:
-                    desk.now, id, basket = heapq.heappop(checkouts)
-                    reasons.append(desk.redeem(id, f"order-{id}", basket).get("reason"))
-                desk.now = until
-
-            size = shop.users // shop.calls
-            for call in range(shop.calls):
-                advance(start + call * shop.days * DAY / shop.calls)
-                if charged == "on_conversion" and desk.now - reported >= DAY:
-                    reported = desk.now
-                    desk.report([], [], complete=True)
-                some = users.slice(call * size, size)
-                answers = desk.ask(some)["assignments"]
-                offers = pl.Series([answer["offer"] for answer in answers], dtype=pl.String)
-                truth = world.truth.slice(call * size, size)
-                gained += sum(truth[f"uplift_{arm}"].filter(offers == arm).sum() for arm in OFFERS)
-                orders = respond(some, offers, rng).with_columns(
-                    time=desk.now + shop.delay(rng, len(some)), id=some["user_id"]
-                )
-                for time, id, basket in orders.filter("shown")["time", "id", "basket"].iter_rows():
-                    heapq.heappush(checkouts, (time, id, round(basket * shop.baskets, 2)))
-            advance(desk.now + WEEK)
-            paid = float(desk.status()["paid"])
+    for call in range(shop.calls):
+        advance(start + call * shop.days * DAY / shop.calls)
+        if charged == "on_conversion" and desk.now - reported >= DAY:
+            reported = desk.now
+            desk.report([], [], complete=True)
+        some = users.slice(call * size, size)
+        answers = desk.ask(some)["assignments"]
+        offers = pl.Series([answer["offer"] for answer in answers], dtype=pl.String)
+        truth = world.truth.slice(call * size, size)
+        gained += sum(truth[f"uplift_{arm}"].filter(offers == arm).sum() for arm in OFFERS)
+        orders = respond(some, offers, rng).with_columns(
+            time=desk.now + shop.delay(rng, len(some)), id=some["user_id"]
+        )
+        for time, id, basket in orders.filter("shown")["time", "id", "basket"].iter_rows():
+            heapq.heappush(checkouts, (time, id, round(basket * shop.baskets, 2)))
+    advance(desk.now + WEEK)
+    paid = float(desk.status()["paid"])
     refused = reasons.count("budget")
     valid = refused + reasons.count(None)
     return Result(paid / shop.budget, refused / valid, VALUE * gained - paid)
@@ -122,10 +132,14 @@ def table(seeds: Sequence[int] = (11, 12, 13)) -> Iterator[Sequence[str]]:
             train(log, **SHOP, cost="discount", ignore=["week", "revenue"], store=store.root)
         for name, shop in SHOPS.items():
             results = [run(store, shop, seed) for seed, store in zip(seeds, stores, strict=True)]
-            fewer_calls = replace(shop, calls=min(shop.calls, 2 * shop.days))
+            fewer_calls = replace(shop, calls=min(shop.calls, 60), after_another=False)
             reserving = run(stores[0], fewer_calls, seeds[0], "on_conversion")
-            planned = [plan(store.open(), terms_of(shop))["at_budget"]["profit"] for store in stores]
-            held = [p["low"] <= r.profit <= p["high"] for p, r in zip(planned, results, strict=True)]
+            planned = [
+                plan(store.open(), terms_of(shop))["at_budget"]["profit"] for store in stores
+            ]
+            held = [
+                p["low"] <= r.profit <= p["high"] for p, r in zip(planned, results, strict=True)
+            ]
             yield [
                 name,
                 ", ".join(f"{result.granted:.1%}" for result in results),

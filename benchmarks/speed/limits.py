@@ -55,7 +55,9 @@ def _timed(solve: Callable[[], OptimizeResult]) -> tuple[OptimizeResult, float]:
     return solve(), time.perf_counter() - started
 
 
-def users_with_fields(count: int, kinds: int | None, seed: int = SEED) -> tuple[pl.DataFrame, Scores]:
+def users_with_fields(
+    count: int, kinds: int | None, seed: int = SEED
+) -> tuple[pl.DataFrame, Scores]:
     """Uplift goes with region, age and channel, so that the limits fall on the best users."""
     rng = np.random.default_rng(seed)
     region, age = rng.integers(5, size=count), rng.integers(18, 80, count)

@@ -90,6 +90,8 @@ class Liability(msgspec.Struct, omit_defaults=True):
     """The typical discount."""
     reviewed: float = 0.0
     issued_since: float = 0.0
+    earlier: list[list[float]] = []
+    """The `timing` of an earlier campaign whose coupons were valid for as long."""
 
     def expect(self, priors: Mapping[str, Coupons]) -> None:
         """For other offers or another model. What has been issued is kept."""
@@ -134,6 +136,12 @@ class Liability(msgspec.Struct, omit_defaults=True):
             coupons.reported = (coupons.issued - still_open, coupons.paid)
         self.reviewed = 0.0
 
+    def timing(self, now: float, life: float) -> list[list[float]]:
+        """By age, in typical discounts: what was redeemed, and what was exposed."""
+        every = [each for each in self.coupons.values() if each.granted]
+        parts = [np.array([each.granted, each.exposed(now, life)]) / each.size for each in every]
+        return np.sum(parts, 0).round(3).tolist() if parts else []
+
     def is_stale(self, now: float, life: float) -> bool:
         waited = abs(now - self.reviewed) >= min(REVIEW_SECONDS, life / 100)
         return waited or self.issued_since > REVIEW_GROWTH * self.to_pay
@@ -158,7 +166,7 @@ class Liability(msgspec.Struct, omit_defaults=True):
         seen = Experience(
             counted / size[:, None], exposed / size[:, None], issued / size, errors, size
         )
-        projection = project(seen, timed)
+        projection = project(seen, timed, np.array(self.earlier) if self.earlier else None)
 
         to_pay = projection.to_pay
         corrections = projection.correction

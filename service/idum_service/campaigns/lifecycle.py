@@ -59,6 +59,7 @@ def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) ->
         bundle = _first_model(ledger, store)
         new = Campaign(0, name, "", _terms(bundle, given), 0, State(ledger.clock()))
         adopt_model(new, bundle)
+        _learn_timing(new, ledger)
         insert = ledger.database.insert_new(campaigns).returning(campaigns.c.id)
         with ledger.database.writing() as connection:
             new.id = connection.scalar(insert, {"name": name, **asdict(row_of(new))}) or 0
@@ -68,6 +69,17 @@ def create(ledger: Ledger, store: Store, name: str, given: Mapping[str, Any]) ->
         f"There is a campaign {quoted(name)} already, and it was left as it is. Change its terms "
         "with `campaign update`, or give the new one another name."
     )
+
+
+def _learn_timing(new: Campaign, ledger: Ledger) -> None:
+    """Customers take about as long to redeem as they did in the last campaign of the kind."""
+    if not new.state.liability.coupons:
+        return
+    window = new.terms.outcome_window
+    alike = [c for c in ledger.all() if c.terms.outcome_window == window and c.state.redeemed]
+    if last := max(alike, key=lambda campaign: campaign.id, default=None):
+        timing = last.state.liability.timing(ledger.clock(), window.total_seconds())
+        new.state.liability.earlier = timing
 
 
 def _first_model(ledger: Ledger, store: Store) -> Bundle | None:

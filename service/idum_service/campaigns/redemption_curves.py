@@ -15,11 +15,13 @@ import numpy as np
 
 from idum.arrays import Floats
 
-AGES = np.array([0, *4.0 ** np.arange(-9.5, -2), 1 / 16, *np.arange(1, 9) / 8])
-"""The edges of the bins of a coupon's age, as shares of its life. A week's first is a second."""
+AGES = np.array([0, *2.0 ** np.arange(-20, -3), *np.arange(1, 9) / 8])
+"""The edges of the bins of a coupon's age, as shares of its life. A week's first is 0.6 s."""
 CURVES = 1_000
 TELLING_REDEMPTIONS = 200
 """No curve is quite right, so timing counts as the evidence of at most so many redemptions."""
+EARLIER_REDEMPTIONS = 60
+"""The same for an earlier campaign, whose customers may have been in another mood."""
 ROUGHNESS = 30
 """At any one age, the curves count as so many redemptions."""
 FAR_OFF, FAR_OFF_ERROR = 0.15, 0.8
@@ -52,8 +54,11 @@ class Projection(NamedTuple):
     """The relative error of the corrections, as they are weighted by the money issued."""
 
 
-def project(seen: Experience, timed: bool) -> Projection:
-    """Unless the redemptions are `timed`, their ages say nothing."""
+def project(seen: Experience, timed: bool, earlier: Floats | None = None) -> Projection:
+    """Unless the redemptions are `timed`, their ages say nothing.
+
+    `earlier` is [2, age bins]: what an earlier campaign had redeemed and exposed.
+    """
     curves, log_curves = _curves()
     redeemed = seen.redeemed.sum(1)[:, None]
     due = seen.exposed @ curves.T
@@ -72,6 +77,10 @@ def project(seen: Experience, timed: bool) -> Projection:
     if timed:
         timing = log_curves @ seen.redeemed.sum(0) - totals.sum(0)
         fit += timing * TELLING_REDEMPTIONS / (TELLING_REDEMPTIONS + redeemed.sum())
+    if earlier is not None:
+        count = earlier[0].sum()
+        timing = log_curves @ earlier[0] - count * np.log(curves @ earlier[1] + 1e-12)
+        fit += timing * EARLIER_REDEMPTIONS / (EARLIER_REDEMPTIONS + count)
     weights = np.exp(fit - fit.max())
     weights /= weights.sum()
 
@@ -126,7 +135,7 @@ def _curves() -> tuple[Floats, Floats]:
     moments = np.where(only_quick, between(AGES[1] / 4, 1 / 100), between(1 / 3_000, 1 / 100))
     slow = weibull(between(1 / 30, 3), sometimes(0.25, 0.4))
     curves = quick * weibull(moments) + (1 - quick) * slow
-    rush = sometimes(0.3, 0.3) * ~only_quick
+    rush = sometimes(0.2, 0.3) * ~only_quick
     curves = (1 - rush) * curves + rush * np.diff(AGES ** between(3, 30))
     curves = 0.995 * curves + 0.005 / curves.shape[1]  # A stray redemption rules out no curve.
     return curves, np.log(curves)
