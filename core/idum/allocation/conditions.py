@@ -181,14 +181,14 @@ class RecordFields:
     """Users as JSON objects. A list or an object is no value."""
 
     def __init__(self, records: Sequence[Mapping[str, object]]) -> None:
-        self._records = records
+        self.records = records
         self._read: dict[str, list[object]] = {}
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self.records)
 
     def names(self) -> Collection[str]:
-        return set().union(*self._records)
+        return set().union(*self.records)
 
     def has(self, name: str) -> bool:
         return any(map(label_key, self._values(name)))
@@ -206,7 +206,7 @@ class RecordFields:
         if name not in self._read:
             sent = (
                 user[name] if name in user else user.get(_respelt(name, tuple(user)) or name)
-                for user in self._records
+                for user in self.records
             )
             self._read[name] = [None if isinstance(v, list | dict) else v for v in sent]
         return self._read[name]

@@ -12,16 +12,11 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from idum.allocation.conditions import Fields, unknown_fields
 from idum.arrays import Matrix
 from idum.features.encoder import Encoder, Json, Record, read_record
 from idum.tables import as_json
 from idum.tables.values import name_key
-from idum_service.campaigns.campaign import Campaign
 from idum_service.scoring.encoding import Encoded
-
-LONE_USERS = 20
-"""So many may come one by one without a field that a rule names, before that is an error."""
 
 
 class NoFeatures(Encoder):
@@ -39,20 +34,6 @@ class NoFeatures(Encoder):
 
     def matrix(self, packed: Sequence[bytes]) -> Matrix:
         return np.empty((len(packed), 0), np.float32)
-
-
-def unmet_fields(campaign: Campaign) -> list[str]:
-    """Those that the conditions name, and that no user has had so far."""
-    return [name for name in campaign.terms.named_fields if name not in campaign.state.fields_met]
-
-
-def fields_met(campaign: Campaign, users: Fields) -> list[str]:
-    """Those of the `unmet_fields` that a request's users have. Any other is an error."""
-    unmet = unmet_fields(campaign)
-    missing = [name for name in unmet if not users.has(name)]
-    if missing and len(users) > (campaign.state.decided < LONE_USERS):
-        raise unknown_fields(missing, users.names())
-    return [name for name in unmet if name not in missing]
 
 
 def table_fields(frame: pl.DataFrame, encoder: Encoder, id: str | None = None) -> list[str]:

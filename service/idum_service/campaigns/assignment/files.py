@@ -22,9 +22,10 @@ from idum.scoring.scorer import Scorer
 from idum.settings import settings
 from idum.tables import Table
 from idum.tables.ids import canonical_ids, check_distinct, user_ids
-from idum_service.campaigns.assignment.fields import NoFeatures, table_fields, unmet_fields
+from idum_service.campaigns.assignment.fields import NoFeatures, table_fields
 from idum_service.campaigns.assignment.id_checks import check_mailing
 from idum_service.campaigns.assignment.run import Candidates, Run
+from idum_service.campaigns.assignment.screening import unmet_fields
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import Answer
 from idum_service.campaigns.demand import NOBODY

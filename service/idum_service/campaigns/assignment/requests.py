@@ -11,8 +11,8 @@ from idum.allocation.limits import Standing
 from idum.allocation.money import as_money
 from idum.errors import IdumError
 from idum.tables.ids import check_distinct
-from idum_service.campaigns.assignment import id_checks
-from idum_service.campaigns.assignment.fields import NoFeatures, fields_met, request_fields
+from idum_service.campaigns.assignment import id_checks, screening
+from idum_service.campaigns.assignment.fields import NoFeatures, request_fields
 from idum_service.campaigns.assignment.run import Candidates, Run, StaleScores
 from idum_service.campaigns.campaign import Campaign, ExactMoney
 from idum_service.campaigns.decision import no_offer
@@ -142,24 +142,14 @@ class _Batch:
         ]
         encoded = encode_each(sent, encoder, self._store, skips)
         self._encoded = [mistakes.get(i, done) for i, done in enumerate(encoded)]
+        each_standing, met = screening.screen(campaign, self._encoded)
 
         ids: dict[bytes, str] = {}
         features: list[str] = []
         matrices = []
-        terms = campaign.terms
-        has_conditions = bool(terms.named_fields)
-        standings = [terms.unconditioned(0)]
-        met: list[str] = []
-        for index, (users, done) in enumerate(zip(self._users, self._encoded, strict=True)):
+        standings = []
+        for users, done, standing in zip(self._users, self._encoded, each_standing, strict=True):
             if isinstance(done, IdumError):
-                continue
-            standing = None
-            try:
-                if has_conditions:
-                    met += fields_met(campaign, fields := done.fields())
-                    standing = terms.standing(fields)
-            except IdumError as error:
-                self._encoded[index] = error
                 continue
             keys = list(users)
             new = [keys[i] not in ids for i in done.indices]  # A retry may share the batch.
@@ -169,7 +159,7 @@ class _Batch:
             if standing:
                 standings.append(standing if all(new) else standing[np.array(new, bool)])
         matrix = np.concatenate(matrices or [encoder.matrix([])])
-        standing = Standing.joined(standings) if has_conditions else terms.unconditioned(len(ids))
+        standing = Standing.joined(standings or [campaign.terms.unconditioned(len(ids))])
         if model:
             scores = model.score([matrix], counted=not self._requests[0].dry_run)
             options = appraise(campaign, model.scorer.manifest, scores, standing)
