@@ -57,6 +57,13 @@ groups:
           summary: Campaign {{ $labels.campaign }} has paid more than its budget, for conversions reported late.
           action: Lengthen its outcome_window, and report 0 for a user only once their offer has expired.
 
+      - alert: IdumCouponsRefused
+        expr: max by (campaign) (delta(idum_campaign_refused[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Checkout is being refused valid coupons of campaign {{ $labels.campaign }}, for want of money.
+          action: Raise its budget, or the limit that its status shows to be used up.
+
       - alert: IdumErrors
         expr: sum(rate(idum_requests_total{status=~"5.."}[5m])) / sum(rate(idum_requests_total[5m])) > 0.01
         for: 5m

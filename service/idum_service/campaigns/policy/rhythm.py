@@ -14,9 +14,10 @@ from idum.arrays import Floats
 from idum_service.campaigns.campaign import Campaign
 
 PARTS = 24
-PRIOR_USERS = 30
 PRIOR_SECONDS = 7 * 86_400
-"""Until so many have come, the audience is taken to come over this time, or by `ends`."""
+"""At first, the audience is taken to come over this time, or by `ends`."""
+PRIOR_USERS, PRIOR_SHARE = 30, 0.005
+"""That counts as the pace of so many users, or of this share of a period if that is less."""
 
 
 class Span(NamedTuple):
@@ -52,7 +53,8 @@ def span(campaign: Campaign, limit: Limit, date: float, known: float, unseen: fl
     if counts := state.rhythms.get(f"{seconds:g}"):
         open_for = max(0.0, date - state.first_arrival)
         planned = campaign.terms.audience / max(closes - date if closes else PRIOR_SECONDS, 1)
-        pace = (sum(counts) + PRIOR_USERS) / (open_for + PRIOR_USERS / planned)
+        prior = min(PRIOR_USERS / planned, PRIOR_SHARE * seconds)
+        pace = (sum(counts) + prior * planned) / (open_for + prior)
         lived = _lived(date, campaign.origin, seconds)
         lived -= _lived(state.first_arrival, campaign.origin, seconds)
         expected = (counts + (1 - lived).clip(0) * pace * seconds / PARTS) / lived.clip(1)
@@ -61,7 +63,7 @@ def span(campaign: Campaign, limit: Limit, date: float, known: float, unseen: fl
     users = min(unseen, float(expected @ to_live.clip(0)))
 
     if closes is None:
-        return Span(end, seconds, users, (unseen - users) / max(expected.sum() or known, 1))
+        return Span(end, seconds, users, (unseen - users) / max(float(expected.sum()) or known, 1))
     periods = math.ceil(max(0.0, closes - end) / seconds)
     return Span(end, seconds, users if periods else unseen, periods)
 
