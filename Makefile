@@ -10,8 +10,9 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check --quiet --constraint c
 demo: .venv/installed-train
 	$(BIN)/idum demo --out demo.html
 
+# Files run in their folders' order. Otherwise those with few tests, the longest, would start last.
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

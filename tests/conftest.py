@@ -1,27 +1,67 @@
+"""Nothing here imports torch until it is used, so that the workers start without that wait."""
+
 import os
+import shutil
 import sys
 from contextlib import closing
+from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
+from idum import load
+from idum.bundle.store import Store
 from idum_cli.main import main
-from idum_training import simulate, train
+from idum_training import simulate
 from tests.support import servers
-from tests.support.logs import SHOP
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 for name in [name for name in os.environ if name.upper().startswith("IDUM_")]:
     del os.environ[name]
+# Where this is set, each process that a test starts would compile the whole product again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The workers fill the cores, so a second thread of BLAS or OpenMP would only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def onnx_operators_listed_once():
+    """torch makes the same table of ONNX operators for every export, which takes a second."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    with patch.object(
+        ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib))
+    ):
+        yield
 
 
 @pytest.fixture(scope="session")
-def model(tmp_path_factory):
+def trained_once(tmp_path_factory, worker_id):
+    """The first worker to ask for a model trains it. Each worker gets a store of its own."""
+    from idum_training import train
+    from tests.support.logs import SHOP
+
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def trained(name, log, **options):
+        store = shared / f"{name}-model"
+        with FileLock(store.with_suffix(".lock")):
+            if not Store(store).versions():
+                train(log, **SHOP, **options, store=store, device="cpu")
+        return load(shutil.copytree(store, tmp_path_factory.mktemp(name) / "models"), device="cpu")
+
+    return trained
+
+
+@pytest.fixture(scope="session")
+def model(trained_once):
     """The default model, on the simulated shop. Tests that change its store copy it first."""
-    store = tmp_path_factory.mktemp("models")
-    return train(simulate("shop").log, **SHOP, environment="week", store=store, device="cpu")
+    return trained_once("default", simulate("shop").log, environment="week")
 
 
 @pytest.fixture(scope="session")
@@ -30,32 +70,27 @@ def store(model):
 
 
 @pytest.fixture(scope="session")
-def other_model(tmp_path_factory):
+def other_model(trained_once):
     """A linear model of the same shop, which reads fewer features."""
-    log, store = simulate("shop", 6_000).log, tmp_path_factory.mktemp("other")
-    return train(
-        log,
-        **SHOP,
+    return trained_once(
+        "other",
+        simulate("shop", 6_000).log,
         ignore=["week", "region"],
         model="gbr",
         settings={"global_balance": False},
-        store=store,
-        device="cpu",
     )
 
 
 @pytest.fixture(scope="session")
-def cost_model(tmp_path_factory):
+def cost_model(trained_once):
     """A quick model of the shop with percentage coupons, which has learnt their cost."""
-    return train(
+    return trained_once(
+        "cost",
         simulate("baskets").log,
-        **SHOP,
         cost="discount",
         ignore=["week", "revenue"],
         model="tarnet",
         settings={"rounds": 10},
-        store=tmp_path_factory.mktemp("cost"),
-        device="cpu",
     )
 
 

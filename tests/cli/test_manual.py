@@ -16,6 +16,7 @@ from typer.main import get_command
 
 from idum.settings import Settings
 from idum_cli.main import app
+from tests.support.logs import QUICK_FLAGS
 from tests.support.servers import free_port, program
 
 ROOT = Path(__file__).parents[2]
@@ -26,12 +27,14 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
-def run_commands(page, folder):
-    """In this environment, on a free port, and for two weeks. `make` only says what it would do."""
+def run_commands(page, folder, *changes):
+    """In this environment, and on a free port. `make` only says what it would do."""
     program("curl")
     script = f'source() {{ :; }}; make() {{ command make -n -C "{ROOT}" "$@"; }}\n'
     script += "".join(blocks(page, "sh")).replace("8000", str(free_port()))
-    script = script.replace("for week in 1 2 3 4", "for week in 1 2")
+    for written, instead in changes:
+        assert written in script
+        script = script.replace(written, instead)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with (
         (folder / "said").open("w") as said,
@@ -78,7 +81,10 @@ def test_the_walk_through_runs_on_a_file_of_hillstroms_shape(tmp_path):
         "visit": (rng.random(rows) < 0.1 + lift).astype(int),
     }
     pl.DataFrame(columns | {"conversion": 0, "spend": 0}).write_csv(tmp_path / "hillstrom.csv")
-    said = run_commands("docs/walk-through.md", tmp_path)
+    two_weeks = ("for week in 1 2 3 4", "for week in 1 2")
+    # The README's commands train the default model, and the demo retrains it.
+    quick_model = ("idum train", " ".join(["idum train", *QUICK_FLAGS]))
+    said = run_commands("docs/walk-through.md", tmp_path, two_weeks, quick_model)
     assert '"campaign":"week-1","dry_run":false,"decided":0' in said
     assert said.count("Recorded 4,500 outcomes") == 2
     assert "Extra" in (tmp_path / "week-2.html").read_text()

@@ -13,6 +13,9 @@ from idum_training.prepared_log import PreparedLog
 SHOP = {"treatment": "coupon", "control": "none", "outcome": "bought", "id": "user_id"}
 SHOP_FLAGS = [part for flag, name in SHOP.items() for part in (f"--{flag}", name)]
 QUICK = {"rounds": 5}
+LINEAR = {"model": "gbr", "settings": {"global_balance": False}}
+"""The cheapest model, for tests of what is the same whichever model is fitted."""
+QUICK_FLAGS = ["--model=tarnet", "--set=rounds=5"]
 
 
 def shop_users(users, draw=1):

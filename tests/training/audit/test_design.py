@@ -10,7 +10,7 @@ from scipy.special import expit
 from benchmarks.quality import designs
 from idum import IdumError
 from idum_training import evaluate, train
-from tests.support.logs import QUICK, experiment, fitted, prepare
+from tests.support.logs import LINEAR, QUICK, QUICK_FLAGS, experiment, fitted, prepare
 
 ROWS = 6_000
 a, b, c, t = map(pl.col, "abct")
@@ -291,8 +291,7 @@ def test_where_lower_is_better_uplift_is_the_fall(churn):
 
 def test_without_the_flag_the_verdict_says_that_the_offer_lowers_the_outcome(churn, idum):
     churn[0].write_csv("log.csv")
-    flags = ["--treatment=t", "--outcome=y", "--model=tarnet", "--set=rounds=5"]
-    out = idum("train", "log.csv", *flags).out
+    out = idum("train", "log.csv", "--treatment=t", "--outcome=y", *QUICK_FLAGS).out
     assert 'The offer lowers "y" on average.' in out
     assert "--lower-is-better" in out
 
@@ -312,7 +311,7 @@ def test_plain_features_that_repeat_are_not_taken_for_copies(tmp_path):
     def plain(seed):
         return experiment(3_000, seed).with_columns(a.round(), b.round())
 
-    model = train(plain(0), treatment="t", outcome="y", model="gbr", settings=QUICK, store=tmp_path)
+    model = train(plain(0), treatment="t", outcome="y", **LINEAR, store=tmp_path)
     assert evaluate(plain(1), model)["rows"] == 3_000
     with pytest.raises(IdumError, match="learnt from this log"):
         evaluate(plain(0)[:-1], model)

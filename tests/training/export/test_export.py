@@ -9,7 +9,7 @@ import pytest
 import idum
 from idum_training import train
 from idum_training.export.onnx_graph import ExportMismatch, check_parity, export
-from tests.support.logs import QUICK, experiment, fitted, shop_users
+from tests.support.logs import LINEAR, QUICK, experiment, fitted, shop_users
 
 
 def test_a_score_does_not_depend_on_the_batch_or_on_a_restart(model):
@@ -34,7 +34,7 @@ def test_the_graph_is_one_file_with_one_input_no_randomness_and_no_paths(model):
 
 
 def test_a_graph_that_disagrees_with_torch_is_refused():
-    result = fitted(experiment(500), "gbr")
+    result = fitted(experiment(500), **LINEAR)
     graph = export(result.served, result.context.log.x)
     result.served.network.learner.linear.bias[..., 1] += 1e-3
     with pytest.raises(ExportMismatch, match="uplift"):

@@ -24,9 +24,9 @@ from idum_training.retraining import weekly
 from idum_training.retraining.campaigns import Campaigns
 from idum_training.retraining.first_logs import FirstLogs
 from tests.support import seasons
+from tests.support.logs import LINEAR
 
 ROLES = {"treatment": "coupon", "control": "none", "outcome": "bought", "id": "user"}
-LINEAR = {"model": "gbr", "settings": {"global_balance": False}, "device": "cpu"}
 FIRST_USERS, WEEK_USERS = 5_000, 4_000
 
 
@@ -53,8 +53,8 @@ def trained(tmp_path_factory):
     """A good model, which is current, and one of a world where the others respond."""
     folder = tmp_path_factory.mktemp("team")
     log(0).write_csv(folder / "first.csv")
-    good = train(folder / "first.csv", **ROLES, **LINEAR, store=folder / "models")
-    bad = train(log(1, sign=-1), **ROLES, **LINEAR, store=folder / "models")
+    good = train(folder / "first.csv", **ROLES, **LINEAR, store=folder / "models", device="cpu")
+    bad = train(log(1, sign=-1), **ROLES, **LINEAR, store=folder / "models", device="cpu")
     return SimpleNamespace(folder=folder, good=good.version, bad=bad.version)
 
 

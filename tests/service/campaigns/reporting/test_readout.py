@@ -8,7 +8,7 @@ from idum.errors import Conflict, IdumError
 from idum_service.campaigns.ledger import outcomes
 from idum_service.campaigns.reporting.export import Export
 from idum_training import simulate
-from tests.support.logs import SHOP_FLAGS, shop_users
+from tests.support.logs import QUICK_FLAGS, SHOP_FLAGS, shop_users
 
 
 def test_a_holdout_with_few_buyers_gives_no_interval(light_desk):
@@ -131,7 +131,8 @@ def test_the_loop_closes_from_a_plan_to_a_retrained_model(idum, store, tmp_path)
         assert (log["coupon"] == arm).sum() == pytest.approx(
             log[f"idum_chance_{arm}"].sum(), abs=250
         )
-    trained = run("train", "next.csv", *SHOP_FLAGS, "--propensity", "propensity", "--json")
+    flags = (*SHOP_FLAGS, *QUICK_FLAGS, "--propensity", "propensity")
+    trained = run("train", "next.csv", *flags, "--json")
     assert sorted(trained["importance"]) == [
         "age",
         "basket",
