@@ -61,7 +61,7 @@ class Accounts:
         return [
             max(0, limit.capacity - account.used)
             if limit.budget is None
-            else liability.room(limit.capacity - account.used, account.to_pay)
+            else liability.room(limit.capacity, limit.capacity - account.used, account.to_pay)
             for limit, account in zip(self.limits, self.at(date), strict=True)
         ]
 

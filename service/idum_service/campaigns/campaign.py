@@ -77,12 +77,12 @@ class Campaign:
     def left(self, now: float) -> int:
         """What is not needed for the coupons that are out, nor for their margin."""
         liability = self.reviewed(now)
-        return liability.left(self.unspent(now), liability.to_pay)
+        return liability.left(self.budget, self.unspent(now), liability.to_pay)
 
     def to_issue(self, now: float) -> int:
         """What new offers may take in all."""
         liability = self.reviewed(now)
-        return liability.room(self.unspent(now), liability.to_pay)
+        return liability.room(self.budget, self.unspent(now), liability.to_pay)
 
     def add_spend(self, amount: int) -> None:
         self.spent += amount

@@ -13,8 +13,8 @@ import numpy as np
 from idum.arrays import Floats
 from idum_service.campaigns.redemption_curves import AGES, Experience, project
 
-MARGIN = 0.8
-"""In standard deviations of what is still to be paid."""
+REFUSED_SHARE = 0.007
+"""The margin lets checkout be refused about this share of a budget, on average."""
 REVIEW_SECONDS = 1.0
 REVIEW_GROWTH = 0.02
 """The forecast is made again after so long, or when this share more has been issued."""
@@ -183,20 +183,31 @@ class Liability(msgspec.Struct, omit_defaults=True):
         self.reviewed = now
         self.issued_since = 0.0
 
-    def margin(self, to_pay: float, more: float = 0.0) -> float:
-        """For a part of the forecast, and `more` coupons that are yet to be issued."""
+    def margin(self, budget: int, to_pay: float, more: float = 0.0) -> float:
+        """For a budget's part of the forecast, and `more` coupons that are yet to be issued."""
         error = self.error * to_pay + self.new_error * more
-        return MARGIN * math.sqrt(error**2 + self.size * (to_pay + more))
+        spread = math.sqrt(error**2 + self.size * (to_pay + more))
+        return spread and spread * safety_factor(REFUSED_SHARE * max(budget, 1) / spread)
 
-    def left(self, free: int, to_pay: float) -> int:
-        """What a part of the forecast, with its margin, leaves of the `free` money."""
-        return max(0, free - round(to_pay + self.margin(to_pay)))
+    def left(self, budget: int, free: int, to_pay: float) -> int:
+        """What the forecast and its margin leave of a budget's `free` money."""
+        return max(0, free - round(to_pay + self.margin(budget, to_pay)))
 
-    def room(self, free: int, to_pay: float) -> int:
+    def room(self, budget: int, free: int, to_pay: float) -> int:
         """Less than what is `left`, since new coupons need a margin too."""
-        if not self.coupons:
-            return max(0, free)
-        more = 0.0
-        for _ in range(4):  # The steps fall on either side of the answer. Even ones are below it.
-            more = max(0.0, free - to_pay - self.margin(to_pay, more))
-        return int(more)
+        left = self.left(budget, free, to_pay)
+        if not (self.coupons and left):
+            return left
+        beside = free - to_pay - left
+        more = float(left)
+        for _ in range(4):
+            more *= left / max(more, more + self.margin(budget, to_pay, more) - beside)
+        return max(0, int(min(more, free - to_pay - self.margin(budget, to_pay, more))))
+
+
+def safety_factor(shortfall: float) -> float:
+    """How far above its mean a normal demand leaves that mean shortfall, in standard deviations.
+
+    It is a line in the logarithm: within 0.2 of the exact factor from 0.3 to 2, and never below 0.
+    """
+    return max(0.0, 0.52 * math.log(0.56 / shortfall))

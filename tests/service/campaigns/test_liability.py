@@ -3,9 +3,10 @@
 import msgspec
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from idum.allocation.money import UNIT
-from idum_service.campaigns.liability import Coupons, Liability
+from idum_service.campaigns.liability import Coupons, Liability, safety_factor
 
 LIFE = 7 * 86_400
 DELAYS = {
@@ -85,5 +86,12 @@ def test_what_may_be_issued_leaves_its_own_margin(free):
     liability = fresh()
     liability.issue("p10", UNIT, 0)
     liability.review(0, LIFE, 0)
-    room = liability.room(free * UNIT, 0.0)
-    assert 0.98 * free * UNIT - UNIT <= room + liability.margin(0.0, room) <= free * UNIT
+    budget = free * UNIT
+    room = liability.room(budget, budget, 0.0)
+    assert 0.98 * budget - UNIT <= room + liability.margin(budget, 0.0, room) <= budget
+
+
+@pytest.mark.parametrize("factor", [0.3, 0.8, 1.3, 2.0])
+def test_the_safety_factor_inverts_the_normal_shortfall(factor):
+    shortfall = norm.pdf(factor) - factor * norm.sf(factor)
+    assert safety_factor(shortfall) == pytest.approx(factor, abs=0.2)

@@ -56,8 +56,8 @@ def under_conditions(options: Options, standing: Standing) -> Options:
 
 
 def blank_options(users: int, terms: Terms, corrections: Floats | None = None) -> Options:
-    """With no model. Every offer is taken to cost its face value, until redemptions say less."""
-    costs = offer_costs.corrected(offer_costs.at_face(terms.offers), corrections)
+    """With no model, or none that knows any of the offers."""
+    costs = offer_costs.corrected(offer_costs.with_no_model(terms.offers), corrections)
     shape = (users, len(costs))
     options = Options(
         uplift=np.full(shape, np.nan),

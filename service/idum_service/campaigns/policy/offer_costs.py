@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from idum.allocation import Offer
-from idum.allocation.costs import LEARN_IT, expected_cost
+from idum.allocation.costs import expected_cost
 from idum.allocation.money import UNIT
 from idum.allocation.offer_values import face_costs
 from idum.arrays import Floats, Integers
@@ -22,18 +22,21 @@ SELECTION = 1.5
 """The users whom a budget picks are few, so their cost is so much less sure than the model says."""
 DRIFT = 0.03
 """The relative error of a learnt cost that comes of this week's not being like the log's."""
-GUESS_ERROR, FACE_ERROR = 0.15, 0.02
-"""That of a cost which is worked out from the outcome; and of face value, which is a bound."""
+GUESS_ERROR = 0.15
+"""That of a cost which is worked out from the outcome."""
+BLIND_SHARE, BLIND_ERROR = 0.25, 0.3
+"""With no model, a coupon is expected to cost this share of its face value, with this error."""
 
 
-def at_face(offers: Mapping[str, Offer]) -> Integers:
+def with_no_model(offers: Mapping[str, Offer]) -> Integers:
     """[offers]: for offers that no model can price."""
     if uncapped := [name for name, offer in offers.items() if offer.face is None]:
         raise IdumError(
             f"No model can tell what {quoted(uncapped[0])} would cost. Give it a max_discount, in "
-            f"a file of --terms. Or: {LEARN_IT}."
+            "a file of --terms; or train with --cost, the column of the discounts that were paid."
         )
-    return face_costs(offers)
+    shares = [BLIND_SHARE if o.charged == "on_redemption" else 1 for o in offers.values()]
+    return np.ceil(face_costs(offers) * shares).astype(np.int64)
 
 
 def corrected(costs: Integers, corrections: Floats | None) -> Integers:
@@ -95,7 +98,7 @@ def coupon_priors(manifest: Manifest | None, terms: Terms) -> dict[str, Coupons]
     """For each offer that is charged on redemption."""
     priors = {}
     for name in terms.charged("on_redemption"):
-        error = GUESS_ERROR if manifest else FACE_ERROR
+        error = GUESS_ERROR if manifest else BLIND_ERROR
         if manifest and find_arm(manifest, name) and (stated := cost_error(manifest, name)):
             error = math.hypot(SELECTION * stated, DRIFT)
         priors[name] = Coupons(error, terms.offers[name].face)

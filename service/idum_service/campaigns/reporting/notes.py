@@ -99,7 +99,8 @@ def _exploring(campaign: Campaign) -> str | None:
 def _what_is_left(campaign: Campaign, left: Decimal, now: float) -> str:
     state = campaign.state
     to_come = round(campaign.users_to_come(now))
-    waiting = f" {state.turned_away:,} users were turned away for want of money."
+    lacking = "money, or of room in a limit" if campaign.terms.limits else "money"
+    waiting = f" {state.turned_away:,} users were turned away for want of {lacking}."
     fixed = [o.face or 0 for o in campaign.terms.offers.values() if o.charged != "on_redemption"]
     usual = state.boldness.usual_cost
     if left < as_money(min([*fixed, *([round(usual)] if usual else [])], default=1)):

@@ -113,7 +113,10 @@ class Planner:
         allowed = np.ones((rows, offers)) if options.allowed is None else options.allowed
         at_random = explorers / (1 + offers) / rows * allowed
         allowance = self.trial.allowance(budget) if self.trial else budget
-        money = min(allowance, self.liability.room(budget, 0.0)) - (at_random * options.costs).sum()
+        money = (
+            min(allowance, self.liability.room(budget, budget, 0.0))
+            - (at_random * options.costs).sum()
+        )
         chances, selected = self._shares(chosen_for, max(0.0, money), at_random)
 
         users = chosen_for / rows * chances + at_random
@@ -156,7 +159,7 @@ class Planner:
             chances, _ = self._shares(served, math.inf, np.zeros(self.options.gains.shape))
             each = float((chances * self.options.costs).sum()) / len(chances)
         needed = self._with_exploration(served * each, each)
-        return needed + self.liability.margin(0.0, needed)
+        return needed + self.liability.margin(round(needed), 0.0, needed)
 
     def _with_exploration(self, unexplored: float, each: float) -> float:
         uniform = self.terms.uniform
@@ -196,14 +199,13 @@ class Planner:
         terms = self.terms
         start = terms.starts.timestamp() if terms.starts else time.time()
         seconds = terms.ends.timestamp() - start if terms.ends else 0.0
-        return np.array(
-            [
-                (limit.capacity if limit.budget is None else self.liability.room(limit.capacity, 0))
-                * (max(1, math.ceil(seconds / limit.per.total_seconds())) if limit.per else 1)
-                for limit in terms.limits
-            ],
-            np.float64,
-        )
+        rooms = []
+        for limit in terms.limits:
+            most = limit.capacity
+            periods = math.ceil(seconds / limit.per.total_seconds()) if limit.per else 1
+            each = most if limit.budget is None else self.liability.room(most, most, 0.0)
+            rooms.append(each * max(1, periods))
+        return np.array(rooms, np.float64)
 
     def _explore_rate(self, budget: int) -> float:
         """Uniform exploration thins out where its share of the budget is too small."""

@@ -96,5 +96,7 @@ def _limits(campaign: Campaign, now: float) -> Iterator[LimitStatus]:
             **dict(limit),
             used=unit(account.used),
             expected=unit(round(account.to_pay)),
-            remaining=unit(liability.left(limit.capacity - account.used, account.to_pay)),
+            remaining=unit(
+                liability.left(limit.capacity, limit.capacity - account.used, account.to_pay)
+            ),
         )
