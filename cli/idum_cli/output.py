@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 STDOUT = 1
 STDERR = 2
-_results: list[str] = []
+_results: list[bytes] = []
 
 
 @contextmanager
@@ -38,7 +38,8 @@ def only_json() -> Iterator[None]:
         os.close(saved)
         atexit.register(os.dup2, STDERR, STDOUT)  # Libraries also speak as they shut down.
         while _results:
-            print(_results.pop(0), flush=True)
+            sys.stdout.buffer.write(_results.pop(0) + b"\n")  # JSON is UTF-8 in any locale.
+        sys.stdout.flush()
 
 
 def print_json(result: Any) -> None:
@@ -46,7 +47,7 @@ def print_json(result: Any) -> None:
     import msgspec
 
     encoded = msgspec.json.Encoder(decimal_format="number").encode(result)
-    _results.append(msgspec.json.format(encoded).decode())
+    _results.append(msgspec.json.format(encoded))
 
 
 def say(text: str = "") -> None:
@@ -81,4 +82,7 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """With escapes for control characters, and for any that the output's encoding lacks."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -51,3 +51,15 @@ def test_with_json_all_else_goes_to_standard_error():
 
 def test_lightgbm_is_silent_on_every_thread():
     assert run(TREES_ON_NEW_THREADS).stdout == ""
+
+
+def test_text_that_the_locale_cannot_write_is_still_printed():
+    script = NOISY_COMMAND.replace('{"rows": 1})', r'{"land": "\xd6"}); output.say("\xd6")')
+    done = subprocess.run(
+        [sys.executable, "-c", script, "noisy", "--json"],
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        check=True,
+    )
+    assert json.loads(done.stdout) == {"land": "Ö"}
+    assert rb"\xd6" in done.stderr

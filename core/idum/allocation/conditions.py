@@ -5,7 +5,7 @@ not meet a condition on it.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Protocol, Self
 
@@ -28,6 +28,7 @@ from idum.errors import IdumError, listed, near_spelling, quoted
 from idum.tables import values
 
 MOST_LABELS = 10_000
+Reader = Callable[[object], float]
 
 
 def _readable(bound: float | str) -> float | str:
@@ -54,6 +55,12 @@ class Range(BaseModel):
         if values.number(self.min) > values.number(self.max):
             raise ValueError("min is above max, so nobody would meet it")
         return self
+
+    @property
+    def reader(self) -> Reader:
+        """A number is not compared with a date: it may be a spreadsheet's count of days."""
+        of_dates = isinstance(bound := self.max or self.min, str) and values.is_date(bound)
+        return values.moment if of_dates else values.number
 
     def holds(self, numbers: Floats) -> Flags:
         low = -math.inf if self.min is None else values.number(self.min)
@@ -95,7 +102,7 @@ class Fields(Protocol):
     def has(self, name: str) -> bool:
         """Whether any user has a value for the field."""
 
-    def numbers(self, name: str) -> Floats:
+    def numbers(self, name: str, reader: Reader) -> Floats:
         """[users]: NaN for a user who lacks it."""
 
     def among(self, name: str, keys: frozenset[str]) -> Flags:
@@ -107,7 +114,7 @@ def meet(users: Fields, conditions: Conditions) -> Flags:
     met = np.ones(len(users), bool)
     for name, condition in conditions.items():
         if isinstance(condition, Range):
-            met &= condition.holds(users.numbers(name))
+            met &= condition.holds(users.numbers(name, condition.reader))
         else:
             met &= users.among(name, _keys(condition))
     return met
@@ -161,8 +168,8 @@ class TableFields:
         column = values.scalars(self._column(name))
         return (column if column.dtype.is_numeric() else values.labels(column)).count() > 0
 
-    def numbers(self, name: str) -> Floats:
-        return values.numbers(self._column(name), self._first_row)
+    def numbers(self, name: str, reader: Reader) -> Floats:
+        return values.numbers(self._column(name), self._first_row, reader)
 
     def among(self, name: str, keys: frozenset[str]) -> Flags:
         labels = values.labels(self._column(name))
@@ -193,9 +200,9 @@ class RecordFields:
     def has(self, name: str) -> bool:
         return any(map(label_key, self._values(name)))
 
-    def numbers(self, name: str) -> Floats:
+    def numbers(self, name: str, reader: Reader) -> Floats:
         try:
-            return np.array([values.number(value) for value in self._values(name)])
+            return np.array([reader(value) for value in self._values(name)])
         except IdumError as error:
             raise IdumError(f"The field {quoted(name)}: {error}.") from None
 

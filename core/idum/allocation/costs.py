@@ -51,7 +51,7 @@ def _from_outcome(manifest: Manifest, name: str, offer: Offer, outcome: Floats) 
     if manifest.lower_is_better:
         raise IdumError(
             f"An offer charged {offer.charged.replace('_', ' ')} needs a model of conversions; "
-            f"{what} is an outcome to avoid. Charge the offer on issue. Or: {LEARN_IT}."
+            f"{what} is an outcome to avoid. {LEARN_IT}; or charge the offer on issue."
         )
     if manifest.outcome_kind == "amount":
         if offer.percent is None:

@@ -65,3 +65,12 @@ def test_users_meet_the_same_conditions_in_any_form(form, eligible, met):
 def test_a_rule_that_cannot_be_followed_is_refused(terms, message):
     with pytest.raises(IdumError, match=message):
         Rule.given({"offers": {"a": 5}, "top_k": 1} | terms)
+
+
+@pytest.mark.parametrize(
+    "fields", [TableFields(pl.DataFrame({"joined": [45_300]})), RecordFields([{"joined": 45_300}])]
+)
+def test_a_spreadsheets_count_of_days_is_not_compared_with_a_date(fields):
+    rule = Rule.given(top_k=1, eligible={"joined": {"min": "2025-01-01"}})
+    with pytest.raises(IdumError, match="is not a date"):
+        rule.standing(fields)
