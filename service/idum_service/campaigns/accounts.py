@@ -92,12 +92,18 @@ class Accounts:
             for account in periods.values():
                 account.to_pay *= change
 
-    def forget(self, until: float, coupons_until: float) -> None:
-        """Drop the periods that ended by then. Money is kept track of while coupons are valid."""
+    def forget(self, until: float, coupons_until: float) -> float:
+        """Drop the periods that ended by then. Money is kept track of while coupons are valid.
+
+        Returns the end of the last one that was dropped, or 0.
+        """
+        latest = 0.0
         for limit, periods in zip(self.limits, self.periods, strict=True):
             last = until if limit.budget is None else min(until, coupons_until)
             for period in [each for each in periods if self.period_end(limit, each) <= last]:
                 del periods[period]
+                latest = max(latest, self.period_end(limit, period))
+        return latest
 
     def _counting(
         self, within: bytes | None, offer: str

@@ -144,10 +144,11 @@ class Campaign:
 
     def forget_past_periods(self, now: float) -> None:
         """A file that is under way dates its decisions by its start."""
-        runs = (date for dates in self.state.unfinished.values() for date in dates[-1:])
+        runs = (date for dates in self.state.unfinished.values() for date in dates)
         until = min([self._agreed, now, *(date for date in runs if date > now - DAY)])
         deferred = any(offer.deferred for offer in self.terms.offers.values())
-        self.accounts.forget(until, until - deferred * self.coupon_life(now))
+        dropped = self.accounts.forget(until, until - deferred * self.coupon_life(now))
+        self.state.counted_from = max(self.state.counted_from, dropped)
 
     @property
     def left_to_explore(self) -> int:
@@ -278,7 +279,7 @@ class Campaign:
         A clock that is behind would close their windows early, so that time is never before both
         of the last two calls. One call whose clock is ahead does not move it.
         """
-        return max(now, self._agreed, self.state.released_until + 1e-3)
+        return max(now, self._agreed, self.state.released_until + 1e-3, self.state.counted_from)
 
     def stamp(self, now: float) -> float:
         """Note the clock of a call that decides, and give its `date_at`."""

@@ -106,13 +106,17 @@ def update(
         old = campaign.terms
         campaign.terms = new = _terms(bundle, {**dict(old), **given})
         now = ledger.clock()
+        if new.offers != old.offers and campaign.state.decided:
+            raise Conflict(
+                "offers cannot change once users have been decided. Start another campaign."
+            )
+        change_limits(ledger, connection, campaign, old, now)
         change_window(connection, campaign, old.outcome_window.total_seconds(), now, force)
         recount(ledger, connection, campaign, old.outcome_window.total_seconds())
         _check_change(old, campaign, now)
         campaign.state.unfunded = max(0, campaign.spent - campaign.budget)
         if _premises(new) != _premises(old):
             adopt_model(campaign, bundle)
-        change_limits(ledger, connection, campaign, old, now)
     before, after = _as_shown(old), _as_shown(new)
     changed: dict[str, Change] = {
         term: {"from": before[term], "to": after[term]}
@@ -206,8 +210,6 @@ def _check_change(old: Terms, campaign: Campaign, now: float) -> None:
             f"budget cannot go below the {spent:,f} that is paid or reserved. Lower it to that, or "
             "pause the campaign."
         )
-    if new.offers != old.offers and campaign.state.decided:
-        raise Conflict("offers cannot change once users have been decided. Start another campaign.")
 
 
 def set_paused(ledger: Ledger, name: str, paused: bool) -> Campaign:

@@ -153,6 +153,8 @@ class State(msgspec.Struct, omit_defaults=True):
 
     accounts: list[dict[int, Account]] = []
     """For each limit, by period."""
+    counted_from: float = 0.0
+    """The accounts of some periods up to this time are gone, so no decision is dated before it."""
     price_list: PriceList | None = None
     sampled_from: float = 0.0
     """Decisions before this time were made under another model or other limits."""

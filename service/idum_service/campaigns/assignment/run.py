@@ -166,6 +166,8 @@ class Run:
         state.barred -= len(passing)
         if campaign.terms.limits:
             campaign.forget_past_periods(now)
+            if call.date < state.counted_from:
+                raise Conflict("This run began in a period that is long over. Run it again.")
         newcomers = _Some.of(candidates, new)
         waiting = _Some.of(candidates, again) if again else None
         if waiting and not pending:

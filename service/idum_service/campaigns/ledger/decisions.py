@@ -62,9 +62,12 @@ def read_known(
     asked = {key: users[key] for key, answer in answers.items() if answer.reason in reasons}
     known = Known(campaign, answers)
     for key, old in ledger.lookup(connection, decisions, WaitingRow, campaign, asked):
-        # An erased user must stay so, and an offer cannot cause an outcome that has already come.
-        if old.key == key and old.reason in reasons and old.user_id and not old.outcome:
-            (known.barred if old.reason in BARRED else known.waiting)[key] = old.serial
+        if old.key != key or not old.user_id:  # An erased user must stay so.
+            continue
+        if old.reason in BARRED:
+            known.barred[key] = old.serial
+        elif old.reason in reasons and not old.outcome:  # No offer causes what has already come.
+            known.waiting[key] = old.serial
     return known
 
 

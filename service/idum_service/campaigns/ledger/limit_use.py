@@ -1,11 +1,15 @@
 """What the limits need of the stored decisions: recent users, and a count from the start."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import msgspec
 import numpy as np
 import sqlalchemy as sa
 
 from idum.allocation.conditions import RecordFields
 from idum.allocation.money import as_money
+from idum.arrays import Flags
 from idum.errors import Conflict
 from idum_service.campaigns.accounts import packed, unpacked
 from idum_service.campaigns.campaign import Campaign
@@ -36,10 +40,12 @@ def change_limits(
     """Follow a change of the terms. A limit cannot be set below what is used of it."""
     new = campaign.terms
     campaign.state.price_list = None
-    if (_scopes(old), old.starts) != (_scopes(new), new.starts):
+    # A longer window revives coupons of periods that have been forgotten.
+    revives = new.outcome_window > old.outcome_window and any(limit.per for limit in new.limits)
+    if revives or (_scopes(old), old.starts) != (_scopes(new), new.starts):
         campaign.state.accounts = [{} for _ in new.limits]
         campaign.state.sampled_from = max([now, *campaign.state.clocks]) + 1e-3
-        _recount(ledger, connection, campaign, now)
+        _recount(ledger, connection, campaign, old, now)
     for index, (limit, account) in enumerate(
         zip(new.limits, campaign.accounts.at(now), strict=True)
     ):
@@ -52,11 +58,26 @@ def _scopes(terms: Terms) -> list[object]:
     return [(each.where, each.offer, each.per, each.budget is None) for each in terms.limits]
 
 
-def _recount(ledger: Ledger, connection: sa.Connection, campaign: Campaign, now: float) -> None:
-    """Of every offer made. A deleted user's fields are gone, so they count in every limit."""
+def _within(rows: Sequence[sa.Row[Any]], old: Terms, new: Terms) -> Flags:
+    """[rows, new limits]. A deleted user's fields are gone, so they meet any new condition."""
+    fields = [{"id": row.user_id} | msgspec.json.decode(row.features or "{}") for row in rows]
+    erased = np.array([[row.features is None] for row in rows])
+    within = new.standing(RecordFields(fields)).within | erased
+    before = unpacked([row.within_limits or b"" for row in rows], len(old.limits))
+    conditions = [limit.where for limit in old.limits]
+    for index, limit in enumerate(new.limits):
+        if limit.where in conditions:
+            within[:, index] = before[:, conditions.index(limit.where)]
+    return within
+
+
+def _recount(
+    ledger: Ledger, connection: sa.Connection, campaign: Campaign, old: Terms, now: float
+) -> None:
+    """Of every offer made."""
     terms = campaign.terms
     accounts = campaign.accounts
-    read = ("serial", "user_id", "features", "offer", "decided", "cost", "charged")
+    read = ("serial", "user_id", "features", "offer", "decided", "cost", "charged", "within_limits")
     query = sa.select(*_column[read]).where(
         _column.campaign + 0 == campaign.id, _column.offer.is_not(None)
     )
@@ -66,9 +87,7 @@ def _recount(ledger: Ledger, connection: sa.Connection, campaign: Campaign, now:
     page = query.order_by("serial").limit(PAGE_ROWS)
     while rows := connection.execute(page.where(_column.serial > after)).all():
         after = rows[-1].serial
-        fields = [{"id": row.user_id} | msgspec.json.decode(row.features or "{}") for row in rows]
-        erased = np.array([[row.features is None] for row in rows])
-        within = packed(terms.standing(RecordFields(fields)).within | erased)
+        within = packed(_within(rows, old, terms))
         for row, bits in zip(rows, within, strict=True):
             is_out = row.offer in coupons and not row.charged
             to_pay = row.cost if is_out and not has_lapsed(campaign, row.decided, now) else 0

@@ -25,6 +25,9 @@ _order = (redemptions.c.campaign == sa.bindparam("of")) & (
 )
 _find = sa.select(redemptions).where(_order)
 _cancel = redemptions.update().where(_order)
+_stands = sa.select(redemptions.c.decision).where(
+    redemptions.c.decision == sa.bindparam("serial"), redemptions.c.cancelled.is_(None)
+)
 _decision = sa.select(*decisions.c[ChargeRow.__struct_fields__]).where(
     decisions.c.serial == sa.bindparam("serial")
 )
@@ -67,6 +70,8 @@ def redeem(ledger: Ledger, name: str, id: str, order: str, basket: Decimal) -> R
                 )
         if not (row and row.offer) or exclusions.listed(ledger, connection, campaign, users):
             return _refused("no_offer")
+        if row.granted is not None and connection.scalar(_stands, {"serial": row.serial}):
+            return _refused("used")
         discount = campaign.terms.offers[row.offer].discount(basket)
         reservations.confirm_releases(campaign, now)
         if refusal := _refusal(campaign, row, basket, discount, now):
@@ -74,6 +79,7 @@ def redeem(ledger: Ledger, name: str, id: str, order: str, basket: Decimal) -> R
                 campaign.state.refused += 1
             return _refused(refusal)
         _settle(ledger, connection, campaign, row, discount, now)
+        campaign.state.redeemed += 1
         stored = {"campaign": campaign.id, "order_key": key, "decision": row.serial}
         stored |= {"redeemed": now, "basket": cost_units(basket), "discount": discount}
         connection.execute(ledger.database.upsert(redemptions), stored | {"cancelled": None})
@@ -89,7 +95,8 @@ def cancel(ledger: Ledger, name: str, order: str) -> Cancellation:
             raise NotFound(f"The campaign has granted no discount for the order {quoted(order)}.")
         if not earlier.cancelled:
             row = ChargeRow(*connection.execute(_decision, {"serial": earlier.decision}).one())
-            _settle(ledger, connection, campaign, row, None, earlier.redeemed)
+            _settle(ledger, connection, campaign, row, 0, earlier.redeemed)
+            campaign.state.redeemed -= 1
             connection.execute(_cancel, which | {"cancelled": ledger.clock()})
     return {"cancelled": True, "discount": as_money(earlier.discount)}
 
@@ -99,8 +106,6 @@ def _refusal(
 ) -> Refusal | None:
     assert row.offer
     offer = campaign.terms.offers[row.offer]
-    if row.granted is not None:
-        return "used"
     if reservations.has_lapsed(campaign, row.decided, now):
         return "expired"
     if not basket or basket < (offer.min_basket or 0):
@@ -120,18 +125,20 @@ def _settle(
     connection: sa.Connection,
     campaign: Campaign,
     row: ChargeRow,
-    granted: int | None,
+    granted: int,
     redeemed: float,
 ) -> None:
-    """Give the decision its discount, or with None take away the one `redeemed` at that time."""
+    """Give the decision its discount, or with 0 take away the one `redeemed` at that time.
+
+    With no figure at all, a conversion whose order was cancelled would cost the offer's face value.
+    """
     assert row.offer
     now = ledger.clock()
     state = campaign.state
     charged = reservations.settle(campaign, row, replace(row, granted=granted), now)
-    state.redeemed += -1 if granted is None else 1
     if row.offer in state.liability.coupons:
         age = (redeemed - row.decided) / campaign.coupon_life(now)
-        state.liability.grant(row.offer, (granted or 0) - (row.granted or 0), age)
+        state.liability.grant(row.offer, granted - (row.granted or 0), age)
     changed = [(granted, charged, row.serial)]
     ledger.update_rows(connection, decisions, ("granted", "charged"), list(changed))
 

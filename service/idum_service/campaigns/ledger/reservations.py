@@ -12,6 +12,7 @@
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from idum.errors import Conflict
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.ledger.rows import ChargeRow
 from idum_service.database.tables import decisions
@@ -68,8 +69,8 @@ def change_window(
 ) -> None:
     """Follow a change of the outcome window from `before` seconds.
 
-    A longer one reserves again what it reopens. A shorter one leaves the reservations and coupons
-    already made their old window, unless it is forced.
+    A longer one reserves again what it reopens, if there is money. A shorter one leaves the
+    reservations and coupons already made their old window, unless it is forced.
     """
     state = campaign.state
     window = campaign.terms.outcome_window.total_seconds()
@@ -84,6 +85,11 @@ def change_window(
         rows = _on_conversion(connection, campaign, _column.decided > closed, released)
         for row in rows:
             _rebook(campaign, row, replace(row, charged=row.cost))
+            if overdrawn := _overdrawn(campaign, row):
+                raise Conflict(
+                    "A longer outcome_window would make expired offers valid again, and their "
+                    f"money has gone to others. Raise {overdrawn} in the same change."
+                )
         _store(connection, {row.serial: row.cost for row in rows})
         state.released_until = min(state.released_until, closed)
         state.releasing_until = min(state.releasing_until, closed)
@@ -110,6 +116,18 @@ def _book(campaign: Campaign, row: ChargeRow, charged: int) -> None:
     if row.offer and row.within_limits and charged != row.charged:
         for _, account in campaign.accounts.budgets(row.within_limits, row.offer, row.decided):
             account.used += charged - row.charged
+
+
+def _overdrawn(campaign: Campaign, row: ChargeRow) -> str | None:
+    """The name of the term, if the budget or one of the decision's limits on money is passed."""
+    if campaign.spent > campaign.budget:
+        return "budget"
+    for limit, account in campaign.accounts.budgets(
+        row.within_limits, row.offer or "", row.decided
+    ):
+        if account.used > limit.capacity:
+            return f"limits[{campaign.terms.limits.index(limit)}]"
+    return None
 
 
 def _rebook(campaign: Campaign, old: ChargeRow, new: ChargeRow) -> None:
