@@ -62,11 +62,6 @@ def notes(
             f"These orders end at {_written(table.last)} UTC, before some closed windows did. "
             "If later ones have not been sent, send them."
         )
-    if campaign.state.reconsidered:
-        said.append(
-            "Reconsidered users have had a second window, and the hold-out has not, so the readout "
-            "may be too high. For a fair one, send everyone's totals over the whole time."
-        )
     return [note for note in said if note]
 
 

@@ -155,7 +155,7 @@ class History(RuleBasedStateMachine):
                 plain.entries[id] = Entry(fields, offer, reason, date, meant)
                 event(f"{'passed' if old else 'decided'}: {reason}")
             elif (offer, reason) != (old.offer, old.reason):
-                assert reconsider and is_open and old.reason in TURNED_AWAY and not old.outcome
+                assert all([reconsider, is_open, old.reason in TURNED_AWAY, not old.outcome])
                 plain.entries[id] = Entry(fields, offer, reason, date, meant=True)
                 event("reconsidered")
         assert not plain.excess() - before

@@ -178,7 +178,6 @@ def test_a_reconsidered_users_window_starts_again(light_desk):
     assert desk.mailed(USERS[:2], reconsider=True)["new"].all()
     sent = send(desk, ("u0", at(DAY), 9), ("u1", at(31 * DAY), 9), ("u2", at(DAY), 9))
     assert (stored(desk), sent["orders"]["before"]) == ({"u1": 1, "u2": 1}, 1)
-    assert "second window" in sent["notes"][-1]
 
 
 def test_the_later_of_a_total_and_orders_stands(light_desk):
