@@ -1,6 +1,5 @@
 """A campaign as the ledger holds it: its terms, its money, and what it has seen."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -13,7 +12,6 @@ from idum.arrays import Floats
 from idum.drift.feed import Signs
 from idum_service.campaigns import demand
 from idum_service.campaigns.accounts import Accounts
-from idum_service.campaigns.decision import BARRED, TURNED_AWAY, Decision
 from idum_service.campaigns.demand import DemandHistogram
 from idum_service.campaigns.liability import Liability
 from idum_service.campaigns.recent_feed import Recent
@@ -167,54 +165,6 @@ class Campaign:
         if self.allowance == self.budget:
             return self.budget
         return max(0, self.allowance - self.state.explored)
-
-    def book(
-        self, decisions: Collection[Decision], live: bool, date: float, corrections: Floats | None
-    ) -> None:
-        """Count and pay for users' first decisions, whose costs have had these `corrections`."""
-        state = self.state
-        state.decided += len(decisions)
-        state.arrivals += len(decisions) * live
-        for decision in decisions:
-            if decision.reason in TURNED_AWAY:
-                state.turned_away += 1
-            elif decision.reason in BARRED:
-                state.barred += 1
-            elif decision.reason == "holdout":
-                state.held_out += 1
-            elif decision.reason == "explore":
-                state.explored += decision.cost
-        self._issue(decisions, date, corrections)
-
-    def book_again(
-        self, decisions: Collection[Decision], date: float, corrections: Floats | None
-    ) -> None:
-        """Count and pay for the second decisions of users who had been turned away."""
-        self.state.turned_away -= len(decisions)
-        self.state.reconsidered += len(decisions)
-        self._issue(decisions, date, corrections)
-
-    def _issue(
-        self, decisions: Collection[Decision], date: float, corrections: Floats | None
-    ) -> None:
-        state = self.state
-        offers = self.terms.offers
-        accounts = self.accounts if self.terms.limits else None
-        for decision in decisions:
-            if (offer := decision.offer) is None:
-                continue
-            state.issued[offer] = state.issued.get(offer, 0) + 1
-            cost, to_pay = decision.cost, 0.0
-            if offers[offer].charged == "on_redemption":
-                correction = (
-                    1.0 if corrections is None else corrections.item([*offers].index(offer))
-                )
-                cost, to_pay = 0, state.liability.issue(offer, cost / correction, date)
-            elif offers[offer].deferred:
-                state.reserved += cost
-            self.spent += cost
-            if accounts:
-                accounts.issue(decision.within_limits, offer, date, cost, to_pay)
 
     def spend(self, now: float) -> Spend:
         paid = self.spent - self.state.reserved

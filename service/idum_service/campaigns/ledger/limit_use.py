@@ -29,7 +29,8 @@ def recent_users(connection: sa.Connection, campaign: Campaign, most: int) -> Sa
         _column.campaign == campaign.id, _column.decided >= campaign.state.sampled_from
     )
     latest = connection.execute(query.order_by(_column.decided.desc()).limit(most)).all()
-    rows = [row for row in latest if row[0]]
+    width = -(-len(campaign.terms.limits) // 8)  # A clock that was ahead may let older rows in.
+    rows = [row for row in latest if row[0] and len(row[1]) == width]
     within = unpacked([row[1] for row in rows], len(campaign.terms.limits))
     return Sample.unpacked([row[0] for row in rows], within, len(campaign.terms.offers))
 
@@ -39,6 +40,8 @@ def change_limits(
 ) -> None:
     """Follow a change of the terms. A limit cannot be set below what is used of it."""
     new = campaign.terms
+    if not (old.limits or new.limits):
+        return
     campaign.state.price_list = None
     # A longer window revives coupons of periods that have been forgotten.
     revives = new.outcome_window > old.outcome_window and any(limit.per for limit in new.limits)

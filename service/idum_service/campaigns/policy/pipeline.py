@@ -11,7 +11,7 @@ from idum_service.campaigns.accounts import packed
 from idum_service.campaigns.campaign import Campaign
 from idum_service.campaigns.decision import Decision
 from idum_service.campaigns.demand import NOBODY, DemandHistogram
-from idum_service.campaigns.policy import limit_pricing, reconsideration, rhythm
+from idum_service.campaigns.policy import booking, limit_pricing, reconsideration, rhythm
 from idum_service.campaigns.policy.debit import debit
 from idum_service.campaigns.policy.eligibility import Options
 from idum_service.campaigns.policy.limit_pricing import KNOWN_ROWS, RecentUsers
@@ -81,7 +81,7 @@ def choose(
     while len(turns.order):
         to_come = _to_come(campaign, ahead, forecast, call)
         users, decisions = turns.next_round(to_come, waiting, _round_size(to_come))
-        campaign.book(decisions, call.live, call.date, options.corrections)
+        booking.book(campaign, decisions, call.live, call.date, options.corrections)
         chosen.update(zip(users.tolist(), decisions, strict=True))
         if len(turns.order):
             ahead -= options[users].demand(state.top)
@@ -101,7 +101,7 @@ def choose_again(
     while len(turns.order):
         users, decisions = turns.next_round(to_come, waiting, _round_size(to_come + waiting))
         second = reconsideration.second_decisions(users.tolist(), decisions)
-        campaign.book_again(second.values(), call.date, options.corrections)
+        booking.book_again(campaign, second.values(), call.date, options.corrections)
         chosen |= second
         waiting -= options[users].demand(campaign.state.top)
     return chosen
