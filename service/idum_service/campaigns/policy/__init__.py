@@ -10,6 +10,6 @@ Five pure steps, a module each:
 4. `choice`: each user's chance of each arm at that price.
 5. `debit`: each user in turn gets their arm, as far as the `headroom` goes.
 
-`pipeline` runs the last four, and `booking` puts the result on a `Campaign` in memory. `boldness` sets how
-far it explores, and `trial` limits the money of one whose model has shown no effect.
+`pipeline` runs the last four, and `booking` puts the result on a `Campaign` in memory. `boldness`
+sets how far it explores, and `trial` limits the money of one whose model has shown no effect.
 """
