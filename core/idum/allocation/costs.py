@@ -45,6 +45,11 @@ def pricing_note(manifest: Manifest, offers: Mapping[str, Offer]) -> str | None:
     return f"The model has no cost for {listed(guessed)}, so each is priced at {how}. {LEARN_IT}."
 
 
+def corrected(costs: Integers, corrections: Floats | None) -> Integers:
+    """Expected costs, times each offer's correction if there are any."""
+    return costs if corrections is None else np.ceil(costs * corrections).astype(np.int64)
+
+
 def _from_outcome(manifest: Manifest, name: str, offer: Offer, outcome: Floats) -> Floats:
     """Whoever converts uses the whole offer. An amount is taken to be the basket."""
     what = quoted(manifest.outcome)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idum.allocation.calibration import calibrations
-from idum.allocation.costs import expected_cost
+from idum.allocation.costs import corrected, expected_cost
 from idum.allocation.limits import Restrictions
 from idum.allocation.money import UNIT
 from idum.allocation.offer import Offer
@@ -60,9 +60,7 @@ class OfferValues:
                 doubt[:, index] = arm.error(predicted[:, index])
         believed = predicted if forced else uplift
 
-        costs = _expected_costs(manifest, offers, scores, uplift)
-        if corrections is not None:
-            costs = np.ceil(costs * corrections).astype(np.int64)
+        costs = corrected(_expected_costs(manifest, offers, scores, uplift), corrections)
         helps = (believed > 0) & (predicted > 0)
         allowed = helps & scores.supported
         gains = believed if value is None else value * believed - costs / UNIT

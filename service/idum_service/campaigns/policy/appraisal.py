@@ -1,11 +1,13 @@
 """Turn a model's scores, or the lack of a model, into the options that the steps work on."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from idum.allocation import Offer
 from idum.allocation.calibration import calibrations
+from idum.allocation.costs import corrected
 from idum.allocation.limits import Standing
 from idum.allocation.money import UNIT
 from idum.allocation.offer_values import RULED_OUT, OfferValues, face_costs
@@ -57,7 +59,7 @@ def under_conditions(options: Options, standing: Standing) -> Options:
 
 def blank_options(users: int, terms: Terms, corrections: Floats | None = None) -> Options:
     """With no model, or none that knows any of the offers."""
-    costs = offer_costs.corrected(offer_costs.with_no_model(terms.offers), corrections)
+    costs = corrected(offer_costs.with_no_model(terms.offers), corrections)
     shape = (users, len(costs))
     options = Options(
         uplift=np.full(shape, np.nan),
@@ -86,7 +88,9 @@ def options_from(
     is_known = np.array([name in known for name in terms.offers])
     of_known = None if corrections is None else corrections[is_known]
     values = OfferValues.of(manifest, scores, known, terms.value, corrections=of_known)
-    expected = offer_costs.with_new_offers(manifest, scores, terms, values.costs, corrections)
+    expected = offer_costs.with_new_offers(
+        manifest, scores, terms, is_known, values.costs, corrections
+    )
     options = Options(
         uplift=_widened(values.uplift, is_known, np.nan),
         gains=_widened(values.gains, is_known, 0.0),
@@ -96,7 +100,7 @@ def options_from(
         corrections=corrections,
     )
     if not terms.uniform:
-        options.belief = _belief(manifest, scores, terms, values, expected, boldness)
+        options.belief = _belief(manifest, scores, terms, is_known, values, expected, boldness)
     if terms.min_return is None:
         return options
     # An offer whose effect has not been shown has no return to go by, and is only explored.
@@ -110,13 +114,13 @@ def _belief(
     manifest: Manifest,
     scores: Scores,
     terms: Terms,
+    is_known: Flags,
     values: OfferValues,
     expected_costs: Integers,
     boldness: Boldness,
 ) -> Belief:
     """`values` are of the offers that the model knows."""
-    known = list(known_offers(manifest, terms))
-    is_known = np.array([name in known for name in terms.offers])
+    known = list(compress(terms.offers, is_known))
     arms = calibrations(manifest, known)
     scored = scores.for_arms(manifest, known)
     uplifts = beliefs.known_uplifts(arms, scored, values.uplift, boldness.least_slope)

@@ -7,10 +7,10 @@ from itertools import compress
 import numpy as np
 
 from idum.allocation import Offer
-from idum.allocation.costs import expected_cost
+from idum.allocation.costs import corrected, expected_cost
 from idum.allocation.money import UNIT
 from idum.allocation.offer_values import face_costs
-from idum.arrays import Floats, Integers
+from idum.arrays import Flags, Floats, Integers
 from idum.bundle.arms import cost_error, find_arm
 from idum.bundle.manifest import Manifest
 from idum.errors import IdumError, quoted
@@ -39,14 +39,11 @@ def with_no_model(offers: Mapping[str, Offer]) -> Integers:
     return np.ceil(face_costs(offers) * shares).astype(np.int64)
 
 
-def corrected(costs: Integers, corrections: Floats | None) -> Integers:
-    return costs if corrections is None else np.ceil(costs * corrections).astype(np.int64)
-
-
 def with_new_offers(
     manifest: Manifest,
     scores: Scores,
     terms: Terms,
+    is_known: Flags,
     known_costs: Integers,
     corrections: Floats | None,
 ) -> Integers:
@@ -57,7 +54,6 @@ def with_new_offers(
     """
     if known_costs.shape[1] == len(terms.offers):
         return known_costs
-    is_known = np.array([find_arm(manifest, name) is not None for name in terms.offers])
     known = list(compress(terms.offers, is_known))
     scored = scores.for_arms(manifest, known)
     outcome = scores.baseline + scored.uplift.max(1, initial=0)
